@@ -110,7 +110,7 @@ variable "subnet_id" {
 }
 
 variable "ami_parameter" {
-  description = "The SSM parameter that holds the machines' AMI. It needs systemd, pip and the AWS CLI."
+  description = "The SSM parameter that holds the machines' AMI. It needs cloud-init, systemd, pip and the AWS CLI."
   type        = string
   default     = "/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id"
 }

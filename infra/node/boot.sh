@@ -20,7 +20,9 @@ for _ in 1 2 3; do
     # shellcheck source=/dev/null
     source venv/bin/activate
     exec python -m harness.cluster.node "$ROLE" --cluster "$CLUSTER" --job "$job" \
-      --metadata-url http://169.254.169.254
+      --name "$(cloud-init query instance_id)" \
+      --address "$(cloud-init query ds.meta_data.local_ipv4)" \
+      --spot-url http://169.254.169.254
   fi
   sleep 10
 done

@@ -1,0 +1,1 @@
+"""Jobs on the cluster that infra/ makes: the commands, and what runs on its machines."""
