@@ -1,0 +1,1 @@
+"""Read, clean, split, tokenise and shard a table, and plan its batches."""
