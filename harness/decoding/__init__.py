@@ -1,0 +1,1 @@
+"""One batched engine for every model: strategies, and rules on what may come next."""

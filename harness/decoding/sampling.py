@@ -1,0 +1,40 @@
+"""Draw tokens so that each text has its own random stream, whatever shares its batch."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harness.config import DecodeConfig
+
+
+def uniforms(streams: np.ndarray, counter: int) -> Tensor:
+    """The number at `counter` in each stream, by SplitMix64. From 0 to 1, both excluded."""
+    x = streams + np.uint64((counter + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    bits = (x ^ (x >> np.uint64(31))) >> np.uint64(41)
+    return torch.from_numpy((bits.astype(np.float32) + 0.5) / 2**23)
+
+
+def sample(scores: Tensor, streams: np.ndarray, step: int, config: DecodeConfig) -> Tensor:
+    """One token for each row of scores (N, V)."""
+    if 0 < config.top_k < scores.shape[1]:
+        scores = scores.masked_fill(scores < scores.topk(config.top_k).values[:, -1:], -torch.inf)
+    probabilities = (scores if config.temperature == 1 else scores / config.temperature).softmax(1)
+    chosen = torch.empty(len(scores), dtype=torch.long, device=scores.device)
+    rows = torch.arange(len(scores), device=scores.device)
+    # Top-p without a sort: a draw outside the nucleus is redrawn among likelier tokens.
+    for attempt in range(scores.shape[1]):
+        cumulative = probabilities.cumsum(1)
+        point = uniforms(streams, (step << 20) + attempt).to(scores.device)[:, None]
+        tokens = torch.searchsorted(cumulative, point * cumulative[:, -1:])
+        chosen[rows] = tokens[:, 0]
+        if config.top_p == 1:
+            break
+        probabilities = probabilities * (probabilities > probabilities.gather(1, tokens))
+        outside = (probabilities.sum(1) >= config.top_p).nonzero()[:, 0]
+        if not len(outside):
+            break
+        rows, probabilities = rows[outside], probabilities[outside]
+        streams = streams[outside.cpu().numpy()]
+    return chosen

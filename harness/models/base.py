@@ -1,0 +1,91 @@
+"""What a model and a decoder are.
+
+Shapes: B rows, T positions, K hypotheses of a row, N = B * K, D the width, S positions of the
+condition, V the vocabulary.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from harness.conditioning.base import Condition, Features, pad
+from harness.data.batches import Piece
+from harness.data.rows import Conditions
+from harness.decoding.state import State
+
+
+@dataclass
+class Batch:
+    inputs: Tensor  # B, T
+    targets: Tensor  # B, T
+    counted: Tensor  # B, T: false on padding and on a window's lead-in
+    features: list[Features]
+
+
+class Model(nn.Module):
+    """All that training, scoring and decoding know of a model."""
+
+    def features(self, conditions: Sequence[Conditions]) -> list[Features]:
+        raise NotImplementedError
+
+    def nats(self, batch: Batch) -> Tensor:
+        """(B, T): minus the log probability of each target, and zero where it is not counted."""
+        raise NotImplementedError
+
+    def start(self, conditions: Sequence[Conditions], copies: int, capacity: int) -> State:
+        raise NotImplementedError
+
+    def step(self, tokens: Tensor, state: State) -> Tensor:
+        raise NotImplementedError
+
+    def weights(self) -> dict[str, Tensor]:
+        """Each tensor once, under the name that it has in a checkpoint."""
+        return {name: parameter.detach() for name, parameter in self.named_parameters()}
+
+    def load_weights(self, weights: dict[str, Tensor]) -> None:
+        for name, tensor in self.weights().items():
+            tensor.copy_(weights[name])
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters(), torch.empty(0)).device
+
+    def batch(self, pieces: Sequence[Piece]) -> Batch:
+        tokens = pad([piece.tokens for piece in pieces]).to(self.device, non_blocking=True)
+        spans = np.array([(piece.lead_in, len(piece)) for piece in pieces])
+        positions = np.arange(tokens.shape[1] - 1)
+        counted = torch.from_numpy((positions >= spans[:, :1]) & (positions < spans[:, 1:]))
+        features = self.features([piece.conditions for piece in pieces])
+        return Batch(
+            tokens[:, :-1], tokens[:, 1:], counted.to(self.device, non_blocking=True), features
+        )
+
+
+class Decoder(nn.Module):
+    """Embeddings in, hidden states out. A family's class is built from its `Config`."""
+
+    recompute = False
+    """Activation checkpointing."""
+
+    def forward(self, x: Tensor, condition: Condition) -> Tensor:
+        """(B, T, D) to (B, T, D). No position sees a later one."""
+        raise NotImplementedError
+
+    def start(self, condition: Condition, state: State) -> None:
+        """Fill `state` with what the first step needs."""
+        raise NotImplementedError
+
+    def step(self, x: Tensor, state: State) -> Tensor:
+        """(B, K, D) to (B, K, D): what `forward` gives at `state.position`."""
+        raise NotImplementedError
+
+    def layer(self, layer: Callable[..., Any], *inputs: Any) -> Any:
+        """Call a layer of the forward pass."""
+        if self.recompute and torch.is_grad_enabled():
+            return checkpoint(layer, *inputs, use_reentrant=False)
+        return layer(*inputs)
