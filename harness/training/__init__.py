@@ -1,0 +1,1 @@
+"""The one training loop, its engines, and what keeps a run safe."""

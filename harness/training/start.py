@@ -1,0 +1,134 @@
+"""Start or resume a run: check it, prepare its data, build its model and train it."""
+
+import logging
+from contextlib import closing, suppress
+from typing import Any
+
+import torch
+
+from harness import hardware, storage
+from harness.config import Recipe
+from harness.data.prepare import adopt_settings, prepare, summarise
+from harness.data.shards import Shards
+from harness.errors import HarnessError, Stopped, Superseded, UserError
+from harness.models import family
+from harness.models.shell import build_model
+from harness.recipe import BUDGETS, from_dict
+from harness.rundir import OPTIMIZER, WEIGHTS, Checkpoint, RunDir, Status
+from harness.training.engines import Counting, DataParallel, Engine
+from harness.training.loop import Trainer
+from harness.training.monitor import check_trackers
+from harness.training.ranks import Ranks
+from harness.training.zero import Zero
+
+log = logging.getLogger(__name__)
+
+MAY_CHANGE = {
+    *BUDGETS,
+    *("precision", "zero", "offload", "activation_checkpointing", "micro_tokens"),
+    *("checkpoint_every", "checkpoint_minutes", "keep", "trackers", "spot_url", "timeout_minutes"),
+}
+"""The `train` keys that say how long and on what a run trains, and not what it is."""
+
+
+def train(recipe: Recipe) -> bool:
+    """Train until the budget is spent. True on the rank that should go on to evaluate."""
+    hardware.keep_freed_memory()
+    folder = RunDir(str(recipe.run.dir))
+    with closing(Ranks(recipe.train)) as ranks:
+        precision = hardware.choose_precision(recipe.train.precision, ranks.device)
+        recipe, job, last = ranks.on_main(lambda: _open_run(recipe, folder, ranks, precision))
+        status: Status | None = "failed"
+        try:
+            shards = Shards(recipe.data.shards or folder.own_shards_url)
+            shards.manifest  # noqa: B018 (a node that cannot see the shards is told why)
+            torch.manual_seed(recipe.train.seed)
+            model = build_model(recipe.model, recipe.data, shards.vocabulary)
+            engine = _engine(recipe)(model, recipe.train, precision, ranks)
+            if last:
+                engine.load(
+                    folder.read_tensors(last, WEIGHTS), folder.read_tensors(last, OPTIMIZER)
+                )
+            Trainer(engine, recipe, shards, folder, job).run(
+                *((last.step, last.seconds) if last else (0, 0))
+            )
+            status = "finished"
+        except (Stopped, Superseded, KeyboardInterrupt):
+            status = "stopped"
+            raise
+        except torch.OutOfMemoryError as error:
+            raise UserError(
+                f"Out of memory. Lower train.micro_tokens={recipe.train.micro_tokens}, which does "
+                "not change the result, or set train.activation_checkpointing or train.zero."
+            ) from error
+        except RuntimeError as error:
+            if not (isinstance(error, torch.distributed.DistError) or "gloo" in str(error).lower()):
+                raise
+            status = None  # A launcher may yet restart the job.
+            raise HarnessError(
+                "Lost contact with another rank. The same command resumes the run."
+            ) from error
+        finally:
+            if ranks.is_main and status:
+                with suppress(storage.StorageError):  # The first error is the one to report.
+                    folder.set_status(job, status)
+        return ranks.is_main
+
+
+def _engine(recipe: Recipe) -> type[Engine]:
+    if hasattr(getattr(family(recipe.model.family), "Model", None), "count"):
+        return Counting
+    return Zero if recipe.train.zero else DataParallel
+
+
+def _open_run(
+    recipe: Recipe, folder: RunDir, ranks: Ranks, precision: str
+) -> tuple[Recipe, str, Checkpoint | None]:
+    """Refuse what cannot work before anything is changed. Then take the run over."""
+    if _engine(recipe) is Counting and (ranks.count > 1 or recipe.train.zero):
+        raise UserError(
+            f"model.family={recipe.model.family} counts in one process and has no optimizer to "
+            "shard. Run it on one rank, with train.zero=0."
+        )
+    check_trackers(recipe.train)
+    record = folder.record() if folder.exists() else None
+    if record:
+        _check_same_run(from_dict(record["recipe"]), recipe, folder)
+    shards = prepare(recipe.data, recipe.data.shards or folder.own_shards_url)
+    if record and record["data"] != shards.manifest.digest:
+        raise UserError(
+            f"{folder.url} was trained on other data than {shards.url}. Use another run.dir."
+        )
+    log.info("%s", summarise(shards.manifest))
+    data = adopt_settings(recipe.data, shards)
+    data.shards = data.shards and storage.absolute(data.shards)
+    recipe = recipe.model_copy(update={"data": data})
+    job = folder.claim()
+    shards.vocabulary.save(folder.vocabulary_url)
+    machine: dict[str, Any] = hardware.describe(ranks.device) | {
+        "ranks": ranks.count,
+        "precision": precision,
+    }
+    folder.write_record(
+        recipe=recipe.model_dump(mode="json"), hardware=machine, data=shards.manifest.digest
+    )
+    last = next(reversed(folder.checkpoints()), None)
+    log.info(
+        "%s %s on %d × %s, in %s",
+        f"Resuming at step {last.step:,} of" if last else "Training",
+        *(folder.url, ranks.count, machine["device"], precision),
+    )
+    return recipe, job, last
+
+
+def _check_same_run(stored: Recipe, given: Recipe, folder: RunDir) -> None:
+    for section, free in [("model", set()), ("train", MAY_CHANGE)]:
+        before, now = (
+            getattr(r, section).model_dump(mode="json", exclude=free) for r in (stored, given)
+        )
+        for key, value in before.items():
+            if now.get(key) != value:
+                raise UserError(
+                    f"{folder.url} is a run with {section}.{key}={value}, not {now.get(key)}. "
+                    "Use that value to resume it, or another run.dir for a new run."
+                )
