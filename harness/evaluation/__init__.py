@@ -1,0 +1,1 @@
+"""Scores for a run's checkpoints, the worker that computes them, and the report."""

@@ -1,0 +1,137 @@
+"""Score one checkpoint: let it write, then measure its texts and people's alike."""
+
+import bz2
+import hashlib
+import time
+from contextlib import suppress
+
+import numpy as np
+
+from harness.bundle import Writer
+from harness.config import Recipe
+from harness.data.rows import Conditions
+from harness.data.shards import Shards
+from harness.errors import UserError
+from harness.evaluation.bootstrap import ratio
+from harness.evaluation.copying import Traced, trace
+from harness.evaluation.held_out import HeldOut, key_of, within
+from harness.evaluation.obedience import likelihood_test
+from harness.evaluation.results import Coverage, Obedience, Prompt, Result, Sample, Scores
+from harness.evaluation.verdicts import verdicts
+from harness.evaluation.yardstick import Yardstick
+
+PROMPTS = 3
+MOST_COPIED = 3
+
+
+def settings_of(recipe: Recipe) -> str:
+    settings = recipe.evaluate.model_dump_json(exclude={"inline"}) + recipe.decode.model_dump_json()
+    return hashlib.sha256(settings.encode()).hexdigest()[:16]
+
+
+class Scorer:
+    """What all the checkpoints of a run share, for the validation rows or those of `file`."""
+
+    def __init__(self, writer: Writer, shards: Shards, file: str | None = None) -> None:
+        self.settings = settings_of(writer.recipe)
+        self._shards, self._file, self._config = shards, file, writer.recipe.evaluate
+        rows = writer.read(file) if file else shards.rows("valid")
+        self._held_out = held_out = HeldOut(rows, self._config)
+        if not held_out.rows:
+            raise UserError(f"{file or shards.url} holds no text to score. Give a table with rows.")
+        self._yardstick = Yardstick(held_out, shards.rows("train"), writer.recipe)
+        self._prompts = _prompts(writer, held_out)
+        self._scored_text = "".join(row.text for row in held_out.scored).encode()
+        self._bzip2 = 8 * len(bz2.compress(self._scored_text)) / len(self._scored_text)
+
+    def score(self, writer: Writer) -> tuple[Result, list[Sample]]:
+        """The result, and every text that the model wrote for it."""
+        started = time.monotonic()
+        held_out, yardstick, count = self._held_out, self._yardstick, len(self._held_out.sample)
+        by_likelihood = self._likelihood_tests(writer)
+
+        asked = [row.conditions for row in held_out.sample]
+        inputs = [group[0].conditions for group in held_out.inputs]
+        # The sample is normally the first inputs, and then needs no decoding of its own.
+        asked = inputs if inputs[:count] == asked else asked + inputs
+        # Placeholders stay unfilled, as they are in the held-out text.
+        outputs = [found.text for found in writer.generate(asked, fill={})]
+        references = yardstick.against_references(outputs[len(outputs) - len(inputs) :])
+
+        shown = [
+            found.text
+            for strategy in ("sample", "beam")
+            for found in writer.generate(self._prompts, strategy=strategy)
+        ]
+        traced, searched = trace(
+            [*(row.text for row in held_out.sample), *outputs, *shown],
+            (row.text for row in within(self._shards.rows("train"), self._config.copy_bytes)),
+        )
+        people, written = traced[:count], traced[count : -len(shown)]
+        samples = list(map(_sample, asked, written))
+        prompted = list(map(_sample, 2 * self._prompts, traced[-len(shown) :]))
+
+        model = yardstick.measure(written[:count], by_likelihood, references)
+        self._add_likelihood(model, writer)
+        human = yardstick.measure(people, by_likelihood, yardstick.human_references)
+        return Result(
+            step=writer.step,
+            synthetic=self._shards.manifest.synthetic,
+            settings=self.settings,
+            seconds=time.monotonic() - started,
+            data=self._coverage(searched),
+            model=model,
+            human=human,
+            prompts=[
+                Prompt(conditions=sample.conditions, sample=sample, beam=beam)
+                for sample, beam in zip(prompted, prompted[len(self._prompts) :], strict=False)
+            ],
+            most_copied=_most_copied(samples),
+            verdicts=verdicts(model, human, self._bzip2),
+        ), samples
+
+    def _add_likelihood(self, scores: Scores, writer: Writer) -> None:
+        rows = self._held_out.scored
+        if not writer.schema.lossless:
+            scores.perplexity = writer.score(rows).perplexity
+            return
+        sizes = np.array([len(row.text.encode()) for row in rows])
+        bits = ratio(writer.nats(rows) / np.log(2), sizes)
+        scores.bits_per_byte, scores.intervals["bits_per_byte"] = bits.value, (bits.low, bits.high)
+
+    def _likelihood_tests(self, writer: Writer) -> dict[str, Obedience]:
+        rows = list(within(self._held_out.sample, self._config.max_bytes))
+        own = writer.nats(rows) if self._yardstick.unjudged else np.zeros(0)
+        return {c: likelihood_test(rows, c, own, writer.nats) for c in self._yardstick.unjudged}
+
+    def _coverage(self, searched: int) -> Coverage:
+        return Coverage(
+            file=self._file,
+            fingerprint=self._held_out.fingerprint(),
+            rows=len(self._held_out.rows),
+            rows_scored=len(self._held_out.scored),
+            bytes_scored=len(self._scored_text),
+            bzip2_bits_per_byte=self._bzip2,
+            pool_column=self._yardstick.pool_column,
+            training_rows=sum(shard.rows for shard in self._shards.manifest.train),
+            training_rows_searched=searched,
+        )
+
+
+def _prompts(writer: Writer, held_out: HeldOut) -> list[Conditions]:
+    """The recipe's prompts that fit this run's data, or else held-out conditions."""
+    fitting = []
+    for prompt in writer.recipe.evaluate.prompts:
+        with suppress(UserError):
+            fitting.append(writer.check(prompt))
+    distinct = {key_of(row.conditions): row.conditions for row in held_out.sample}
+    return fitting or list(distinct.values())[:PROMPTS]
+
+
+def _sample(conditions: Conditions, traced: Traced) -> Sample:
+    return Sample(conditions=conditions, text=traced.text, copied_spans=traced.spans())
+
+
+def _most_copied(samples: list[Sample]) -> list[Sample]:
+    copied = {sample.text: sample for sample in samples if sample.copied_spans}.values()
+    return sorted(copied, key=lambda s: sum(a - b for a, b in s.copied_spans))[:MOST_COPIED]
