@@ -1,0 +1,3 @@
+description: Reviews from an LSTM encoder-decoder with additive attention.
+extends: transformer
+model: {family: lstm}

@@ -1,0 +1,22 @@
+description: A review from a name and stars. The best text for the time spent.
+data:
+  conditions: {name: text, stars: category}
+  group: name
+model:
+  family: transformer
+  width: 128
+  layers: 2
+  heads: 2
+  feed_forward: 384
+  hashed_rows: 65536
+train:
+  minutes: 2
+  batch_tokens: 2048
+  embedding_rate: 0.15
+  learning_rate: 0.006
+evaluate:
+  prompts:
+    - {name: Bob's Bodacious BBQ, stars: 5}
+    - {name: Pizza Palace, stars: 3}
+    - {name: Grand Budapest Hotel, stars: 1}
+    - {name: Taco Bell, stars: 5}

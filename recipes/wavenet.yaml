@@ -1,0 +1,11 @@
+description: Reviews, a character at a time, from dilated convolutions.
+extends: transformer
+data: {tokenizer: chars}
+model:
+  family: wavenet
+  dilations: [2, 4, 8, 16, 32]
+  hashed_orders: [2, 3, 4, 6]
+  hashed_rows: 131072
+train: {batch_tokens: 4096}
+decode: {max_tokens: 1200}
+evaluate: {samples: 100}
