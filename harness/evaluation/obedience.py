@@ -32,7 +32,9 @@ def decide(lift: Estimate, texts: int, attainable: float = 1.0) -> Compliance:
 class JudgeTest:
     """Does a judge find, in each text, the value that was asked for?"""
 
-    def __init__(self, judge: Judge, held_out: Sequence[Words], values: Sequence[str | None]):
+    def __init__(
+        self, judge: Judge, held_out: Sequence[Words], values: Sequence[str | None]
+    ) -> None:
         self._judge, self._values = judge, values
         texts, self._accuracy, _, self._lift = self._agreement(held_out)
         self._can_tell = decide(self._lift, texts) == "follows"

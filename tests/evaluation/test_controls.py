@@ -1,0 +1,59 @@
+"""Models with a known fault must be told from a sound one."""
+
+import random
+
+import pytest
+
+import harness
+from harness.evaluation.worker import evaluate
+
+
+def levels(result):
+    return {verdict.topic: verdict.level for verdict in result.verdicts}
+
+
+def test_a_sound_model_follows_its_conditions_and_is_not_flagged(honest_run):
+    result = evaluate(honest_run)
+    assert {found.verdict for found in result.model.obedience.values()} == {"follows"}
+    assert [levels(result)[topic] for topic in ("copying", "looping", "variety")] == ["good"] * 3
+    assert result.model.texts == result.human.texts == 200
+    assert result.model.pool_size == result.human.pool_size
+    # In a pool that held them, the human texts would score 1.
+    assert result.human.precisions[4] < 0.01
+
+
+def test_bits_per_byte_are_those_of_the_score_command(honest_run):
+    writer, scores = harness.load(honest_run), evaluate(honest_run).model
+    expected = writer.score(writer.read(writer.recipe.data.valid)).bits_per_byte
+    assert scores.bits_per_byte == pytest.approx(expected, rel=1e-3)
+    assert scores.intervals["bits_per_byte"][0] < expected < scores.intervals["bits_per_byte"][1]
+
+
+def test_a_model_trained_on_shuffled_conditions_does_not_follow_them(workshop):
+    rows = workshop.reviews(2000, seed=0)
+    for column in ("stars", "name"):
+        values = random.Random(column).sample([row[column] for row in rows], len(rows))
+        rows = [row | {column: value} for row, value in zip(rows, values, strict=True)]
+    result = evaluate(workshop.train("shuffled", rows=rows))
+    assert "follows" not in [found.verdict for found in result.model.obedience.values()]
+
+
+def test_a_model_that_memorised_fifty_rows_is_flagged_as_copying(workshop):
+    rows = workshop.reviews(50, seed=0)
+    result = evaluate(workshop.train("memorised", "train.steps=150", rows=rows))
+    assert levels(result)["copying"] == "bad"
+    assert result.model.copied > 0.5 > 0.01 > result.human.copied
+    assert result.most_copied[0].copied_spans == [(0, len(result.most_copied[0].text))]
+
+
+def test_looping_text_is_flagged(workshop):
+    # Greedy search in a bigram model must go round in circles if it may not stop.
+    looping = ["model.family=ngram", "model.order=2", "decode.strategy=greedy"]
+    run = workshop.train("looping", *looping, "decode.min_tokens=60", "decode.max_tokens=60")
+    found = levels(evaluate(run))
+    assert (found["looping"], found["variety"]) == ("bad", "bad")
+
+
+def test_an_untrained_model_is_not_called_good(workshop):
+    result = evaluate(workshop.train("untrained", "train.steps=1", "evaluate.samples=40"))
+    assert levels(result)["quality"] == "bad"
