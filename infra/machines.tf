@@ -71,6 +71,7 @@ resource "aws_launch_template" "machines" {
         BUCKET=${var.bucket}
         ROLE=${each.key}
         GROUP=${local.group_names[each.key]}
+        METADATA_URL=http://169.254.169.254
       EOT
       },
     ]

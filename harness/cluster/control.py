@@ -32,7 +32,7 @@ def status(cluster: Cluster) -> Iterator[tuple[str, str]]:
         size = group.size()
         machines = "".join(f", {name} ({state})" for name, state in size.machines.items())
         yield f"{role}s", f"{size.wanted} wanted, {len(size.machines)} up{machines}"
-        if failure := group.launch_failure(since=job.submitted):
+        if not size.full and (failure := group.launch_failure(since=job.submitted)):
             yield "problem", f"AWS could not start a {role}: {failure}"
         if install_log := folder.install_log(role):
             tail = "\n".join(install_log.splitlines()[-INSTALL_LOG_LINES:])

@@ -5,6 +5,8 @@ import math
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from operator import itemgetter
+from typing import Any
 
 from harness.cluster import aws
 from harness.cluster.settings import Cluster
@@ -22,6 +24,10 @@ class GroupSize:
     @property
     def empty(self) -> bool:
         return not self.wanted and not self.machines
+
+    @property
+    def full(self) -> bool:
+        return 0 < self.wanted <= len(self.machines)
 
 
 class Group:
@@ -43,13 +49,13 @@ class Group:
         self._client.put_scheduled_update_group_action(
             AutoScalingGroupName=self.name,
             ScheduledActionName=f"{self.name}-idle",
-            StartTime=datetime.now(UTC) + self._idle,
+            StartTime=datetime.now(UTC).replace(microsecond=0) + self._idle,
             DesiredCapacity=0,
         )
 
     def size(self) -> GroupSize:
-        answer = self._client.describe_auto_scaling_groups(AutoScalingGroupNames=[self.name])
-        groups = answer["AutoScalingGroups"]
+        pages = self._pages("describe_auto_scaling_groups", AutoScalingGroupNames=[self.name])
+        groups = list(pages.search("AutoScalingGroups"))
         return GroupSize(
             wanted=sum(group["DesiredCapacity"] for group in groups),
             machines={
@@ -61,11 +67,18 @@ class Group:
 
     def launch_failure(self, since: datetime) -> str | None:
         """AWS's newest reason, such as a quota or no spot capacity, for not starting a machine."""
-        answer = self._client.describe_scaling_activities(AutoScalingGroupName=self.name)
-        for activity in answer["Activities"]:
-            if activity["StartTime"] >= since and activity["StatusCode"] in ("Failed", "Cancelled"):
-                return str(activity.get("StatusMessage", activity["StatusCode"]))
-        return None
+        pages = self._pages("describe_scaling_activities", AutoScalingGroupName=self.name)
+        failures = [
+            activity
+            for activity in pages.search("Activities")
+            if activity["StartTime"] >= since and activity["StatusCode"] in ("Failed", "Cancelled")
+        ]
+        newest = max(failures, key=itemgetter("StartTime"), default=None)
+        return newest and newest.get("StatusMessage", newest["StatusCode"])
+
+    def _pages(self, operation: str, **arguments: Any) -> Any:
+        # A page may be short even when more follows.
+        return self._client.get_paginator(operation).paginate(**arguments)
 
     def _resize(self, machines: int) -> None:
         self._client.set_desired_capacity(AutoScalingGroupName=self.name, DesiredCapacity=machines)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import psutil
+
 from harness.cluster.process import Process
 from harness.cluster.roster import Node
 
@@ -32,8 +34,9 @@ def launch_ranks(recipe: Path, team: list[Node], node: Node, ranks_per_node: int
     }
     environment = {
         "PET_RDZV_ENDPOINT": f"{host.address}:{host.port}",
-        # Otherwise torch hands its peers a host name, which a VPC need not resolve.
+        # Otherwise torch and Gloo go by the host name, which a VPC need not resolve.
         "PET_LOCAL_ADDR": node.address,
+        "GLOO_SOCKET_IFNAME": _interface_of(node.address),
         # Restarted ranks would meet their predecessors' keys in a shared store.
         "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
         "TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(SAVE_SECONDS),
@@ -41,3 +44,8 @@ def launch_ranks(recipe: Path, team: list[Node], node: Node, ranks_per_node: int
     launcher = ["-m", "accelerate.commands.launch", "--multi_gpu", "--quiet"]
     flags = [f"--{option}={value}" for option, value in options.items()]
     return Process([*launcher, *flags, *job], environment)
+
+
+def _interface_of(address: str) -> str:
+    interfaces = psutil.net_if_addrs().items()
+    return {found.address: name for name, addresses in interfaces for found in addresses}[address]

@@ -7,7 +7,7 @@ import click
 
 from harness.cluster.agent import Agent
 from harness.cluster.job import JobFolder
-from harness.cluster.logs import cloudwatch_handler
+from harness.cluster.logs import CloudWatchHandler
 from harness.cluster.roster import Node
 from harness.cluster.settings import find_cluster
 from harness.cluster.worker import Worker
@@ -38,7 +38,7 @@ def main(
     folder = JobFolder(cluster, job_id)
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
-    log.addHandler(cloudwatch_handler(cluster, job_id, f"{role}-{name}"))
+    log.addHandler(CloudWatchHandler(cluster, job_id, f"{role}-{name}"))
     try:
         with stop_requests(spot_url) as must_leave:
             if role == "worker":

@@ -9,6 +9,9 @@ from torch.nn import functional as F
 from harness.decoding.state import State
 from harness.models.layers import norm
 
+_PLAIN_POSITIONS = 1024
+"""Beyond this, the whole matrix of scores would take too much memory."""
+
 
 def angles(length: int, size: int) -> Tensor:
     """(length, size / 2): waves from one radian a position down to one in ten thousand."""
@@ -30,6 +33,28 @@ def rotate(x: Tensor, start: int) -> Tensor:
     return torch.addcmul(x * cos, x.roll(size // 2, 3), sin)
 
 
+@functools.lru_cache(16)
+@torch.inference_mode(False)
+def _future(length: int, dtype: torch.dtype) -> Tensor:
+    return torch.full((length, length), -torch.inf, dtype=dtype).triu(1)
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *, causal: bool = False) -> Tensor:
+    """(B, H, T, d) each. `mask` (B, 1, 1, S) says which keys are real."""
+    rows, heads, length, size = q.shape
+    if not (q.is_cpu and q.dtype == torch.bfloat16 and k.shape[2] <= _PLAIN_POSITIONS):
+        return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal)
+    # In bf16 on a CPU, plain matrix products are three times as fast as the fused kernel.
+    if causal:
+        bias = _future(1 << length.bit_length(), q.dtype)[:length, :length]
+    elif mask is not None:
+        bias = mask.to(q.dtype).log().expand(-1, heads, -1, -1).flatten(0, 1)
+    else:
+        bias = q.new_zeros(())
+    scores = torch.baddbmm(bias, q.flatten(0, 1), k.flatten(0, 1).mT, alpha=size**-0.5)
+    return (scores.softmax(2) @ v.flatten(0, 1)).unflatten(0, (rows, heads))
+
+
 class SelfAttention(nn.Module):
     def __init__(
         self, width: int, heads: int, out: nn.Linear, *, rotary: bool, window: int
@@ -46,7 +71,7 @@ class SelfAttention(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Causal, unless a mask (B, 1, 1, T) says which positions are real."""
-        mixed = F.scaled_dot_product_attention(*self._split(x, 0), mask, is_causal=mask is None)
+        mixed = attend(*self._split(x, 0), mask, causal=mask is None)
         return self.out(mixed.transpose(1, 2).flatten(2))
 
     def step(self, x: Tensor, state: State, name: str) -> Tensor:
@@ -80,4 +105,4 @@ class CrossAttention(nn.Module):
         """The second axis of `x` holds positions or hypotheses: both share their row's memory."""
         q = self.query(x).unflatten(2, (self.heads, -1)).transpose(1, 2)
         k, v = memory.chunk(2, 1)
-        return self.out(F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2))
+        return self.out(attend(q, k, v, mask).transpose(1, 2).flatten(2))

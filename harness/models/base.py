@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from harness.conditioning.base import Condition, Features, pad
 from harness.data.batches import Piece
 from harness.data.rows import Conditions
+from harness.data.tokenizer import END
 from harness.decoding.state import State
 
 
@@ -56,7 +58,11 @@ class Model(nn.Module):
         return next(self.parameters(), torch.empty(0)).device
 
     def batch(self, pieces: Sequence[Piece]) -> Batch:
-        tokens = pad([piece.tokens for piece in pieces]).to(self.device, non_blocking=True)
+        tokens = pad([piece.tokens for piece in pieces])
+        # Each new shape costs a new kernel, so longer batches come in fewer widths.
+        width = tokens.shape[1] - 1
+        tokens = F.pad(tokens, (0, -width % (1 << max(width.bit_length() - 5, 0))), value=END)
+        tokens = tokens.to(self.device, non_blocking=True)
         spans = np.array([(piece.lead_in, len(piece)) for piece in pieces])
         positions = np.arange(tokens.shape[1] - 1)
         counted = torch.from_numpy((positions >= spans[:, :1]) & (positions < spans[:, 1:]))

@@ -6,27 +6,39 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-_CHUNK_LOGITS = 1 << 20
+_CHUNK_LOGITS = 1 << 21
+
+
+def _chunk_rows(hidden: Tensor, weight: Tensor) -> int:
+    """On a CPU, equal chunks stay in the cache, and reuse their memory and their kernels."""
+    return max(_CHUNK_LOGITS // len(weight), 256) if hidden.is_cpu else 16_384
 
 
 class _TokenNats(torch.autograd.Function):
-    """Cross-entropy that keeps one (tokens, V) matrix, in the precision of its inputs."""
+    """Cross-entropy that keeps only the slopes of the logits, in the precision of its inputs."""
 
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
-        slopes = hidden @ weight.T
-        torch.softmax(slopes, 1, out=slopes)
-        at = targets[:, None]
-        right = slopes.gather(1, at).float()
-        slopes.scatter_(1, at, (right - 1).to(slopes.dtype))
-        ctx.save_for_backward(hidden, weight, slopes)
-        return -right[:, 0].clamp(min=1e-30).log()
+        size, chunks, rights = _chunk_rows(hidden, weight), [], []
+        for rows, wanted in zip(hidden.split(size), targets.split(size), strict=True):
+            slopes = hidden.new_empty(min(size, len(hidden)), len(weight))[: len(rows)]
+            torch.softmax(torch.mm(rows, weight.T, out=slopes), 1, out=slopes)
+            at = torch.arange(len(rows), device=rows.device), wanted
+            rights.append(slopes[at])
+            slopes[at] = rights[-1] - 1  # scatter_ would copy the whole matrix to fp32.
+            chunks.append(slopes)
+        ctx.save_for_backward(hidden, weight, *chunks)
+        return -torch.cat(rights).float().clamp(min=1e-30).log()
 
     @staticmethod
     def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
-        hidden, weight, slopes = ctx.saved_tensors
+        hidden, weight, *chunks = ctx.saved_tensors
         outer = outer[:, None].to(hidden.dtype)
-        return (slopes @ weight).mul_(outer), slopes.T @ (hidden * outer), None
+        of_weight, of_hidden = torch.zeros_like(weight), []
+        for slopes, rows in zip(chunks, (hidden * outer).split(len(chunks[0])), strict=True):
+            of_weight.addmm_(slopes.T, rows)
+            of_hidden.append(slopes @ weight)
+        return torch.cat(of_hidden).mul_(outer), of_weight, None
 
 
 class Head(nn.Module):
@@ -48,7 +60,7 @@ class Head(nn.Module):
             with torch.autocast(hidden.device.type, enabled=False):
                 nats = _TokenNats.apply(rows, weight, flat)
         else:
-            size = max(_CHUNK_LOGITS // len(weight), 64)
+            size = _chunk_rows(rows, weight)
             chunks = zip(rows.split(size), flat.split(size), strict=True)
             nats = torch.cat(
                 [

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the submitted job's code and becomes its agent. Started by harness-agent.service.
 set -euo pipefail
-: "${CLUSTER:?}" "${BUCKET:?}" "${ROLE:?}" "${GROUP:?}"
+: "${CLUSTER:?}" "${BUCKET:?}" "${ROLE:?}" "${GROUP:?}" "${METADATA_URL:?}"
 
 cluster_url="s3://$BUCKET/clusters/$CLUSTER"
 job=$(aws s3 cp "$cluster_url/current-job" -)
@@ -22,7 +22,7 @@ for _ in 1 2 3; do
     exec python -m harness.cluster.node "$ROLE" --cluster "$CLUSTER" --job "$job" \
       --name "$(cloud-init query instance_id)" \
       --address "$(cloud-init query ds.meta_data.local_ipv4)" \
-      --spot-url http://169.254.169.254
+      --spot-url "$METADATA_URL"
   fi
   sleep 10
 done
