@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness.evaluation.bootstrap import Estimate, bootstrap, divide
+from harness.evaluation.bootstrap import Estimate, bootstrap, divide, ratio
 from harness.evaluation.words import Ngrams, Words, look_up, run_starts
 
 ORDERS = 5
+PHRASE_WORDS = 3
 SMALLEST_CATEGORY = 10
 
 
@@ -85,6 +86,11 @@ def geometric_mean(values: np.ndarray) -> np.ndarray:
 def bleu5(counts: np.ndarray) -> Estimate:
     """No brevity penalty: a large pool holds a reference of nearly every length."""
     return bootstrap(counts, lambda sums: geometric_mean(precisions(sums)))
+
+
+def familiar_phrases(counts: np.ndarray) -> Estimate:
+    """Steadier than BLEU5, which a few chance 5-grams decide when the pool is small."""
+    return ratio(counts[:, PHRASE_WORDS - 1], counts[:, ORDERS + PHRASE_WORDS - 1])
 
 
 def self_bleu(texts: Sequence[Words]) -> Estimate:

@@ -5,11 +5,14 @@ import json
 import random
 import re
 from collections.abc import Iterable, Iterator
+from itertools import cycle, islice
 
 from harness.config import EvaluateConfig
 from harness.data.rows import Conditions, Row
 
 POOL_BYTES = 4_000_000
+# One or two texts cannot show whether a model copies or loops.
+FEWEST_WRITTEN = 50
 # No model writes a chapter, so a longer text is compared passage by passage.
 LONGEST_TEXT = 6000
 _PASSAGE = re.compile(r".{500,1000}(?:\s|$)|.{1,1000}", re.DOTALL)
@@ -33,7 +36,11 @@ class HeldOut:
         if len(passages) > len(firsts):
             random.Random(0).shuffle(passages)
         self.sample = passages[: config.samples]
-        """The human texts that stand beside the model's, and whose conditions it is given."""
+        """The human texts that stand beside the model's."""
+
+        written = max(len(self.sample), min(config.samples, FEWEST_WRITTEN))
+        self.asked = [row.conditions for row in islice(cycle(self.sample), written)]
+        """What the model writes for: the sample's conditions, repeated if they are very few."""
 
         rest = within(passages[config.samples :] + others, POOL_BYTES)
         self.pool = [*self.sample, *rest]

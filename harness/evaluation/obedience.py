@@ -1,11 +1,12 @@
 """Whether text follows a condition, decided from an interval and never from a point."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from harness.data.rows import Row
-from harness.evaluation.bootstrap import Estimate, bootstrap, divide
+from harness.evaluation.bootstrap import Estimate, bootstrap, divide, mean
 from harness.evaluation.judge import Judge
 from harness.evaluation.results import Compliance, Obedience
 from harness.evaluation.words import Words, split_words
@@ -16,6 +17,8 @@ FOLLOWS_ABOVE = 0.05
 IGNORES_BELOW = 0.25
 # The bootstrap of a handful of lucky texts has no spread at all.
 FEWEST_TEXTS = 20
+# A model that has learned nothing about a column still leans a little, and always the same way.
+TIE_NATS = 0.1
 
 
 def decide(lift: Estimate, texts: int, attainable: float = 1.0) -> Compliance:
@@ -29,6 +32,13 @@ def decide(lift: Estimate, texts: int, attainable: float = 1.0) -> Compliance:
     return "unclear"
 
 
+class _Agreement(NamedTuple):
+    texts: int
+    accuracy: Estimate
+    chance: float
+    lift: Estimate
+
+
 class JudgeTest:
     """Does a judge find, in each text, the value that was asked for?"""
 
@@ -36,26 +46,29 @@ class JudgeTest:
         self, judge: Judge, held_out: Sequence[Words], values: Sequence[str | None]
     ) -> None:
         self._judge, self._values = judge, values
-        texts, self._accuracy, _, self._lift = self._agreement(held_out)
-        self._can_tell = decide(self._lift, texts) == "follows"
+        self._on_people = self._agreement(held_out)
 
     def apply(self, texts: Sequence[Words]) -> Obedience:
         """Text i was written for the conditions of held-out text i."""
-        count, accuracy, chance, lift = self._agreement(texts)
+        found, people = self._agreement(texts), self._on_people
+        can_tell = decide(people.lift, people.texts) == "follows"
         return Obedience(
             method="judge",
-            texts=count,
-            accuracy=accuracy,
-            chance=chance,
-            lift=(lift.low, lift.high),
-            verdict=decide(lift, count, self._lift.value) if self._can_tell else "unclear",
-            judge_accuracy=self._accuracy,
+            texts=found.texts,
+            accuracy=found.accuracy.value,
+            accuracy_interval=found.accuracy.interval,
+            chance=found.chance,
+            lift=found.lift.interval,
+            verdict=decide(found.lift, found.texts, people.lift.value) if can_tell else "unclear",
+            judge_accuracy=people.accuracy.value,
+            judge_texts=people.texts,
+            doubt=None if can_tell else "weak judge",
         )
 
-    def _agreement(self, texts: Sequence[Words]) -> tuple[int, float, float, Estimate]:
+    def _agreement(self, texts: Sequence[Words]) -> _Agreement:
         given = [(t, v) for t, v in zip(texts, self._values, strict=False) if self._judge.knows(v)]
         if not given:
-            return 0, 0.0, 0.0, Estimate(0, 0, 0)
+            return _Agreement(0, Estimate(0, 0, 0), 0.0, Estimate(0, 0, 0))
         asked = self._judge.classes_of([value for _, value in given])
         found = self._judge.read([text for text, _ in given])
         credit = self._judge.credit
@@ -70,7 +83,8 @@ class JudgeTest:
         counts = np.column_stack([credit[asked, found], one_hot[asked], one_hot[found]])
         # Chance is what the same answers would score in a random order, so a habit earns nothing.
         chance = one_hot[asked].mean(axis=0) @ one_hot[found].mean(axis=0)
-        return len(given), np.mean(asked == found), chance, bootstrap(counts, kappa, CONFIDENCE)
+        lift = bootstrap(counts, kappa, CONFIDENCE)
+        return _Agreement(len(given), mean(asked == found), chance, lift)
 
 
 def likelihood_test(
@@ -90,19 +104,30 @@ def likelihood_test(
         value = rows[donor].conditions[column]
         if value != rows[i].conditions[column]:
             shuffled[i] = Row(rows[i].text, {**rows[i].conditions, column: value})
-    lift = Estimate(0, 0, 0)
+    accuracy, lift = Estimate(0.5, 0.5, 0.5), Estimate(0, 0, 0)
     if shuffled:
-        # Rounded, so that a model blind to the column ties in spite of floating-point noise.
-        wins = np.sign(np.round(nats(list(shuffled.values())) - own_nats[list(shuffled)], 3))
-        lift = bootstrap(wins[:, None], lambda sums: sums[:, 0] / len(wins), CONFIDENCE)
+        saved = nats(list(shuffled.values())) - own_nats[list(shuffled)]
+        wins = np.sign(saved) * (np.abs(saved) > TIE_NATS)
+        accuracy, lift = mean((1 + wins) / 2), mean(wins, CONFIDENCE)
     return Obedience(
         method="likelihood",
         texts=len(shuffled),
-        accuracy=(1 + lift.value) / 2,
+        accuracy=accuracy.value,
+        accuracy_interval=accuracy.interval,
         chance=0.5,
-        lift=(lift.low, lift.high),
+        lift=lift.interval,
         verdict=decide(lift, len(shuffled)),
     )
+
+
+def confirmed(judged: Obedience, alone: Obedience) -> Obedience:
+    """`alone` is the column's likelihood test, in which the other columns stay as they are.
+
+    If hotels get more stars than diners, a model that reads only the name pleases the judge too.
+    """
+    if alone.lift[0] > 0:
+        return judged
+    return judged.model_copy(update={"verdict": "unclear", "doubt": "other columns"})
 
 
 def with_keyword_use(

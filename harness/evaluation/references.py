@@ -27,7 +27,7 @@ def score_against_references(
     for name, metric in metrics.items():
         estimate = _estimate(metric, outputs, streams)
         setattr(scores, name, estimate.value)
-        scores.intervals[name] = (estimate.low, estimate.high)
+        scores.intervals[name] = estimate.interval
         scores.signatures[name] = str(metric.get_signature())
     return scores
 

@@ -54,6 +54,8 @@ def caveats(result: Result) -> list[str]:
     data, found = result.data, [SYNTHETIC] * result.synthetic
     if result.model.texts < FEWEST_TEXTS:
         found.append(f"The scores rest on few texts ({result.model.texts}), so they are rough.")
+    if extra := result.model.extra_texts:
+        found.append(f"The model wrote {extra} more texts for copying, repetition and length.")
     if data.rows_scored < data.rows:
         found.append(
             f"Likelihood was measured on {data.rows_scored:,} of {data.rows:,} held-out rows "

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from harness.data.rows import Conditions
 
 Interval = tuple[float, float]
+Level = Literal["good", "bad", "unclear"]
 Compliance = Literal["follows", "ignores", "unclear"]
 
 
@@ -14,10 +15,13 @@ class Obedience(BaseModel):
     method: Literal["judge", "likelihood"]
     texts: int
     accuracy: float
+    accuracy_interval: Interval | None = None  # 95%
     chance: float
     lift: Interval  # 99%; 0 is chance and 1 is perfect
     verdict: Compliance
-    judge_accuracy: float | None = None  # on all the held-out texts
+    judge_accuracy: float | None = None  # on the whole pool of held-out texts
+    judge_texts: int | None = None
+    doubt: Literal["weak judge", "other columns"] | None = None  # why a judge gave no verdict
     keywords_used: float | None = None
     texts_with_keyword: float | None = None
 
@@ -34,8 +38,10 @@ class Scores(ReferenceScores):
     """One writer's scores: the model's, or those of the people who wrote the held-out text."""
 
     texts: int
+    extra_texts: int = 0  # more, for the scores that need no human counterpart
     bleu5: float
     precisions: list[float]
+    phrases: float = 0.0  # the third precision
     pool_size: int
     repetition: float
     self_bleu: float
@@ -66,7 +72,7 @@ class Prompt(BaseModel):
 
 class Verdict(BaseModel):
     topic: str
-    level: Literal["good", "bad", "unclear"]
+    level: Level
     headline: str
     detail: str
 

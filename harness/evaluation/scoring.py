@@ -4,6 +4,7 @@ import bz2
 import hashlib
 import time
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -15,13 +16,14 @@ from harness.errors import UserError
 from harness.evaluation.bootstrap import ratio
 from harness.evaluation.copying import Traced, trace
 from harness.evaluation.held_out import HeldOut, key_of, within
-from harness.evaluation.obedience import likelihood_test
-from harness.evaluation.results import Coverage, Obedience, Prompt, Result, Sample, Scores
+from harness.evaluation.obedience import confirmed, likelihood_test
+from harness.evaluation.results import Coverage, Prompt, Result, Sample, Scores
 from harness.evaluation.verdicts import verdicts
 from harness.evaluation.yardstick import Yardstick
 
 PROMPTS = 3
 MOST_COPIED = 3
+TESTED_ROWS = 300
 
 
 def settings_of(recipe: Recipe) -> str:
@@ -41,19 +43,22 @@ class Scorer:
             raise UserError(f"{file or shards.url} holds no text to score. Give a table with rows.")
         self._yardstick = Yardstick(held_out, shards.rows("train"), writer.recipe)
         self._prompts = _prompts(writer, held_out)
-        self._scored_text = "".join(row.text for row in held_out.scored).encode()
-        self._bzip2 = 8 * len(bz2.compress(self._scored_text)) / len(self._scored_text)
+        self._tested = held_out.scored[:TESTED_ROWS] if writer.schema.columns else []
+        # bzip2 would get a text's second occurrence for nothing, and the model would not.
+        text = "".join(dict.fromkeys(row.text for row in held_out.scored)).encode()
+        self._bzip2 = 8 * len(bz2.compress(text)) / len(text)
 
     def score(self, writer: Writer) -> tuple[Result, list[Sample]]:
         """The result, and every text that the model wrote for it."""
         started = time.monotonic()
         held_out, yardstick, count = self._held_out, self._yardstick, len(self._held_out.sample)
-        by_likelihood = self._likelihood_tests(writer)
+        own_nats = writer.nats(held_out.scored if writer.schema.lossless else self._tested)
+        test = partial(likelihood_test, self._tested, own_nats=own_nats, nats=writer.nats)
+        by_likelihood = {column: test(column) for column in yardstick.unjudged}
 
-        asked = [row.conditions for row in held_out.sample]
-        inputs = [group[0].conditions for group in held_out.inputs]
+        asked, inputs = held_out.asked, [group[0].conditions for group in held_out.inputs]
         # The sample is normally the first inputs, and then needs no decoding of its own.
-        asked = inputs if inputs[:count] == asked else asked + inputs
+        asked = inputs if inputs[: len(asked)] == asked else asked + inputs
         # Placeholders stay unfilled, as they are in the held-out text.
         outputs = [found.text for found in writer.generate(asked, fill={})]
         references = yardstick.against_references(outputs[len(outputs) - len(inputs) :])
@@ -71,8 +76,11 @@ class Scorer:
         samples = list(map(_sample, asked, written))
         prompted = list(map(_sample, 2 * self._prompts, traced[-len(shown) :]))
 
-        model = yardstick.measure(written[:count], by_likelihood, references)
-        self._add_likelihood(model, writer)
+        model = yardstick.measure(written[: len(held_out.asked)], by_likelihood, references)
+        for column, found in model.obedience.items():
+            if (found.method, found.verdict) == ("judge", "follows") and len(model.obedience) > 1:
+                model.obedience[column] = confirmed(found, test(column))
+        self._add_likelihood(model, writer, own_nats)
         human = yardstick.measure(people, by_likelihood, yardstick.human_references)
         return Result(
             step=writer.step,
@@ -90,19 +98,14 @@ class Scorer:
             verdicts=verdicts(model, human, self._bzip2),
         ), samples
 
-    def _add_likelihood(self, scores: Scores, writer: Writer) -> None:
+    def _add_likelihood(self, scores: Scores, writer: Writer, nats: np.ndarray) -> None:
         rows = self._held_out.scored
         if not writer.schema.lossless:
             scores.perplexity = writer.score(rows).perplexity
             return
         sizes = np.array([len(row.text.encode()) for row in rows])
-        bits = ratio(writer.nats(rows) / np.log(2), sizes)
-        scores.bits_per_byte, scores.intervals["bits_per_byte"] = bits.value, (bits.low, bits.high)
-
-    def _likelihood_tests(self, writer: Writer) -> dict[str, Obedience]:
-        rows = list(within(self._held_out.sample, self._config.max_bytes))
-        own = writer.nats(rows) if self._yardstick.unjudged else np.zeros(0)
-        return {c: likelihood_test(rows, c, own, writer.nats) for c in self._yardstick.unjudged}
+        bits = ratio(nats / np.log(2), sizes)
+        scores.bits_per_byte, scores.intervals["bits_per_byte"] = bits.value, bits.interval
 
     def _coverage(self, searched: int) -> Coverage:
         return Coverage(
@@ -110,7 +113,7 @@ class Scorer:
             fingerprint=self._held_out.fingerprint(),
             rows=len(self._held_out.rows),
             rows_scored=len(self._held_out.scored),
-            bytes_scored=len(self._scored_text),
+            bytes_scored=sum(len(row.text.encode()) for row in self._held_out.scored),
             bzip2_bits_per_byte=self._bzip2,
             pool_column=self._yardstick.pool_column,
             training_rows=sum(shard.rows for shard in self._shards.manifest.train),

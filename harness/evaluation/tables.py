@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness.evaluation.copying import SPAN_WORDS
-from harness.evaluation.results import Scores
+from harness.evaluation.results import Interval, Scores
 
 
 class Measure(NamedTuple):
@@ -53,22 +53,26 @@ def _cell(scores: Scores, name: str) -> tuple[str, str]:
         return "–", ""
     if isinstance(value, list):
         return " ".join(format(part, style) for part in value), ""
-    ends = scores.intervals.get(name, ())
-    return format(value, style), "–".join(format(end, style) for end in ends)
+    return format(value, style), _range(scores.intervals.get(name), style)
+
+
+def _range(interval: Interval | None, style: str) -> str:
+    return "–".join(format(end, style) for end in interval or ())
 
 
 def _obedience_rows(writers: Sequence[Scores]) -> list[ScoreRow]:
     """The likelihood test is left out: it has no human counterpart."""
-    cells: dict[tuple[str, str], list[tuple[str, str]]] = {}
+    rows: dict[str, ScoreRow] = {}
+
+    def cells(label: str, meaning: str) -> list[tuple[str, str]]:
+        return rows.setdefault(label, ScoreRow(label, meaning, [("–", "")] * len(writers))).cells
+
     for place, scores in enumerate(writers):
         for column, found in scores.obedience.items():
-            for heading, share in {
-                (f"Agrees with {column}", "As a judge reads it"): (
-                    found.accuracy if found.method == "judge" else None
-                ),
-                (f"Uses {column}", "Requested words that appear"): found.keywords_used,
-            }.items():
-                if share is not None:
-                    row = cells.setdefault(heading, [("–", "")] * len(writers))
-                    row[place] = (f"{share:.1%}", "")
-    return [ScoreRow(label, meaning, row) for (label, meaning), row in cells.items()]
+            if found.method == "judge" and found.texts:
+                cell = f"{found.accuracy:.0%}", _range(found.accuracy_interval, ".0%")
+                cells(f"Agrees with {column}", "As a judge reads it")[place] = cell
+            if found.keywords_used is not None:
+                cell = f"{found.keywords_used:.0%}", ""
+                cells(f"Uses {column}", "Requested words that appear")[place] = cell
+    return list(rows.values())

@@ -12,15 +12,22 @@ Words = list[str]
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTERS = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+"
 _WORD = regex.compile(rf"[{_UNSPACED}]|{_LETTERS}(?:['’]+{_LETTERS})*", regex.V1)
-# The same rule for ASCII, several times as fast: it reads the whole training set.
-_ASCII_FOLD = bytes(ord(chr(c).lower()) if c < 128 and chr(c).isalnum() else 32 for c in range(256))
+# The same rule for ASCII bytes, several times as fast: it reads the whole training set.
+_ASCII_FOLD = bytes(c if c > 127 or chr(c).isalnum() else 32 for c in range(256)).lower()
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def split_words(text: str) -> Words:
+    pieces = text.encode().translate(_ASCII_FOLD, delete=b"'").decode().split()
     if text.isascii():
-        return text.encode().translate(_ASCII_FOLD, delete=b"'").decode().split()
-    return [word.lower().replace("’", "").replace("'", "") for word in _WORD.findall(text)]
+        return pieces
+    words = []
+    for piece in pieces:
+        if piece.isascii():
+            words.append(piece)
+        else:
+            words += [word.lower().replace("’", "") for word in _WORD.findall(piece)]
+    return words
 
 
 def word_spans(text: str) -> list[tuple[int, int]]:

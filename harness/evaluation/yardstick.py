@@ -72,28 +72,31 @@ class Yardstick:
         by_likelihood: dict[str, Obedience],
         references: ReferenceScores,
     ) -> Scores:
-        """Text i was written for the conditions of `held_out.sample[i]`."""
-        words = [text.words for text in texts]
-        ngrams = Ngrams(words)
-        matches = self._pools.match(words)
+        """Text i was written for `held_out.asked[i]`."""
+        ngrams = Ngrams([text.words for text in texts])
+        # Scores that change with the number of texts are taken on as many as people wrote.
+        words = [text.words for text in texts[: len(self.held_out.sample)]]
+        paired, matches = Ngrams(words), self._pools.match(words)
         estimates = {
             "bleu5": bleu.bleu5(matches),
-            "repetition": variety.repetition(ngrams),
+            "phrases": bleu.familiar_phrases(matches),
             "self_bleu": bleu.self_bleu(words),
-            **{f"distinct_{order}": variety.distinct(ngrams, order) for order in (1, 2, 3)},
+            **{f"distinct_{order}": variety.distinct(paired, order) for order in (1, 2, 3)},
+            "repetition": variety.repetition(ngrams),
             "length": mean(ngrams.lengths),
             "copied": ratio(np.array([text.copied.sum() for text in texts]), ngrams.lengths),
             "verbatim": mean(np.array([text.verbatim for text in texts])),
         }
-        intervals = {name: (found.low, found.high) for name, found in estimates.items()}
+        intervals = {name: found.interval for name, found in estimates.items()}
         return Scores.model_validate(
             {
                 **references.model_dump(),
                 **{name: found.value for name, found in estimates.items()},
                 "intervals": references.intervals | intervals,
-                "texts": len(texts),
+                "texts": len(words),
+                "extra_texts": len(texts) - len(words),
                 "precisions": bleu.precisions(matches.sum(axis=0)).tolist(),
-                "pool_size": self._pools.mean_size(len(texts)),
+                "pool_size": self._pools.mean_size(len(words)),
                 "obedience": {c: self._obedience(c, words, by_likelihood) for c in self._kinds},
             }
         )

@@ -1,11 +1,16 @@
 """Models with a known fault must be told from a sound one."""
 
 import random
+from pathlib import Path
 
 import pytest
 
 import harness
+from harness.data.rows import Row
+from harness.data.shards import Shards
+from harness.evaluation.scoring import Scorer
 from harness.evaluation.worker import evaluate
+from harness.rundir import RunDir
 
 
 def levels(result):
@@ -38,9 +43,36 @@ def test_a_model_trained_on_shuffled_conditions_does_not_follow_them(workshop):
     assert "follows" not in [found.verdict for found in result.model.obedience.values()]
 
 
+def test_a_column_gets_no_credit_for_what_another_explains(workshop):
+    def stars_go_with_the_name(rows):
+        names = {"1": "ada", "3": "bob", "5": "cy"}
+        return [row | {"name": names[row["stars"]]} for row in rows]
+
+    # The model reads only the name; the judge, like the data, ties the mood to the stars.
+    rows, valid = (stars_go_with_the_name(workshop.reviews(300, seed)) for seed in (0, 1))
+    writer = harness.load(run := workshop.train("confounded", rows=rows, valid=valid))
+    for method in ("generate", "nats"):
+        setattr(writer, method, blind_to_stars(getattr(writer, method)))
+    stars = Scorer(writer, Shards(RunDir(run).shards_url)).score(writer)[0].model.obedience["stars"]
+    assert stars.lift[0] > 0.3
+    assert (stars.verdict, stars.doubt) == ("unclear", "other columns")
+
+
+def blind_to_stars(method):
+    def hide(item):
+        if isinstance(item, Row):
+            return Row(item.text, hide(item.conditions))
+        return item | {"stars": None}
+
+    return lambda items, **options: method([hide(item) for item in items], **options)
+
+
 def test_a_model_that_memorised_fifty_rows_is_flagged_as_copying(workshop):
     rows = workshop.reviews(50, seed=0)
-    result = evaluate(workshop.train("memorised", "train.steps=150", rows=rows))
+    settings = ["train.steps=150", "data.valid=null"]  # That leaves a row or two held out.
+    result = evaluate(workshop.train("memorised", *settings, rows=rows))
+    assert result.model.texts + result.model.extra_texts == 50 > 5 > result.human.texts
+    assert "Copies its training data" in Path(result.report).read_text(encoding="utf-8")
     assert levels(result)["copying"] == "bad"
     assert result.model.copied > 0.5 > 0.01 > result.human.copied
     assert result.most_copied[0].copied_spans == [(0, len(result.most_copied[0].text))]

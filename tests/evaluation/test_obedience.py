@@ -97,8 +97,9 @@ def test_one_category_or_very_many_get_no_judge(values):
         (lambda text, name: name not in text, "follows"),
         (lambda text, name: len(text), "ignores"),
         (lambda text, name: zlib.adler32(name.encode()) % 7, "ignores"),
+        (lambda text, name: 0.01 * (name not in text), "ignores"),
     ],
-    ids=["uses the name", "blind to it", "reacts at random"],
+    ids=["uses the name", "blind to it", "reacts at random", "barely leans"],
 )
 def test_the_likelihood_test(cost, verdict):
     rows = [Row(f"At place {n}.", {"name": f"place {n}."}) for n in range(300)]

@@ -87,10 +87,10 @@ def test_words(text, words):
 
 
 @seeded
-@given(st.text("aZ9'_ .-\n"))
-def test_the_ascii_shortcut_finds_the_same_words(text):
-    assert split_words(text) == split_words(text + "…")
-    assert len(word_spans(text)) == len(split_words(text))
+@given(st.text("aZ9'’_ .\nÉ好…\u00a0"))
+def test_the_fast_split_finds_the_words_that_are_marked(text):
+    marked = [text[start:end].lower() for start, end in word_spans(text)]
+    assert split_words(text) == [word.replace("'", "").replace("’", "") for word in marked]
 
 
 def test_a_bootstrap_interval_has_the_width_that_theory_gives():
