@@ -24,9 +24,9 @@ log = logging.getLogger(__name__)
 
 def submit(cluster: Cluster, recipe: Recipe, max_hours: float | None = None) -> Job:
     hours = max_hours or cluster.max_hours
+    _check_recipe(recipe, hours)
     groups = Groups(cluster)
     _check_idle(cluster, groups)
-    _check_recipe(recipe, hours)
     code = code_files(recipe)
     recipe = _move_to_bucket(cluster, recipe)
     _check_idle(cluster, groups)  # Preparing may have taken a while.
@@ -71,6 +71,11 @@ def _check_recipe(recipe: Recipe, hours: float) -> None:
         raise UserError("model.family=ngram has no use for GPUs. Run it with `harness train`.")
     if recipe.train.spot_url:
         raise UserError("train.spot_url is for other launchers: the agents watch. Leave it out.")
+    if set(recipe.train.trackers) - {"tensorboard"}:
+        raise UserError(
+            f"train.trackers={recipe.train.trackers}: the nodes install only tensorboard. "
+            "Remove the others."
+        )
     for key, value in recipe.model.model_dump(exclude={"family"}).items():
         if isinstance(value, str) and os.path.exists(os.path.join(value, "config.json")):
             raise UserError(
@@ -84,9 +89,14 @@ def _move_to_bucket(cluster: Cluster, recipe: Recipe) -> Recipe:
     moved = recipe.model_copy(deep=True)
     moved.run.dir = _run_url(cluster, str(recipe.run.dir))
     run = RunDir(moved.run.dir)
-    if run.exists():
-        _check_same_run(from_dict(run.record()["recipe"]), recipe, run)
+    record = run.record() if run.exists() else None
+    if record:
+        _check_same_run(from_dict(record["recipe"]), recipe, run)
     shards = prepare(recipe.data, recipe.data.shards or run.own_shards_url)
+    if record and record["data"] != shards.manifest.digest:
+        raise UserError(
+            f"{run.url} was trained on other data than {shards.url}. Use another run.dir."
+        )
     log.info(summarise(shards.manifest))
     moved.data.shards = _readable_url(cluster, shards)
     moved.data.path = moved.data.valid = None
