@@ -1,3 +1,4 @@
+import functools
 import os
 import socket
 import subprocess
@@ -104,3 +105,15 @@ def s3(moto_endpoint, use_endpoint):
 def minio(minio_endpoint, use_endpoint):
     """An empty bucket on MinIO."""
     return new_bucket(minio_endpoint, use_endpoint)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A tiny run of each family, trained when it is first asked for."""
+    from tests import tiny
+
+    @functools.cache
+    def run(family="transformer"):
+        return tiny.train(tmp_path_factory.mktemp(family), *tiny.SIZES[family])
+
+    return run

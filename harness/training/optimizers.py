@@ -5,7 +5,6 @@ The optimizer then takes a plain step along that, and an element-wise one for ev
 """
 
 from collections import defaultdict
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -44,7 +43,9 @@ def make_optimizer(model: nn.Module, config: TrainConfig) -> torch.optim.Optimiz
         optimizer = torch.optim.RMSprop(settings, alpha=0.9)
     else:
         optimizer = torch.optim.AdamW(settings, betas=config.betas, fused=True)
-    optimizer.register_step_pre_hook(_follow_directions)
+    hidden: dict[Tensor, Tensor] = {}
+    optimizer.register_step_pre_hook(lambda *_: _follow_directions(optimizer, hidden))
+    optimizer.register_step_post_hook(lambda *_: _restore_gradients(hidden))
     return optimizer
 
 
@@ -53,7 +54,7 @@ def element_state(config: TrainConfig) -> tuple[str, ...]:
 
 
 @torch.no_grad()
-def _follow_directions(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+def _follow_directions(optimizer: torch.optim.Optimizer, hidden: dict[Tensor, Tensor]) -> None:
     for group in optimizer.param_groups:
         for p in group["params"] if group["rule"] in MATRIX_STATE else ():
             if p.grad is not None:
@@ -64,7 +65,15 @@ def _follow_directions(optimizer: torch.optim.Optimizer, *_: Any) -> None:
                     p.index_add_(0, p.grad._indices()[0], p.grad._values() * -rate)
                 else:
                     p.add_(p.grad, alpha=-rate)
-                p.grad = None  # The element-wise rule skips it, and keeps no state for it.
+                # The element-wise rule then skips it, and keeps no state for it.
+                hidden[p], p.grad = p.grad, None
+
+
+def _restore_gradients(hidden: dict[Tensor, Tensor]) -> None:
+    """With offload, DeepSpeed writes each step's gradient into the same buffer."""
+    while hidden:
+        p, gradient = hidden.popitem()
+        p.grad = gradient
 
 
 class MatrixRules:

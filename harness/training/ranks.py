@@ -36,7 +36,8 @@ class Ranks:
         threads = torch.get_num_threads()
         if is_launched():  # Launchers limit each rank to one thread, however many cores are idle.
             threads = max(1, hardware.cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
-        if (self.count > 1 or config.zero) and not dist.is_initialized():
+        self._owns_group = (self.count > 1 or config.zero) and not dist.is_initialized()
+        if self._owns_group:
             dist.init_process_group("gloo" if cpu else "nccl", timeout=timeout)
         state = PartialState(cpu=cpu)
         torch.set_num_threads(threads)
@@ -81,5 +82,5 @@ class Ranks:
         return error if self.is_main else type(error)()
 
     def close(self) -> None:
-        if dist.is_initialized():
+        if self._owns_group:
             dist.destroy_process_group()

@@ -3,6 +3,7 @@
 import logging
 import math
 import sys
+import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Any
@@ -51,16 +52,20 @@ class Zero(Descending):
         self.owners = _balance(
             {name: self.shapes[name].numel() for name in self.rules}, ranks.count
         )
+        warnings.filterwarnings("ignore", category=FutureWarning, module="torch.distributed")
         with redirect_stdout(sys.stderr):  # DeepSpeed logs to standard output.
             deepspeed = import_extra("deepspeed", "deepspeed", f"train.zero={config.zero}")
             deepspeed.utils.logger.setLevel(logging.ERROR)
             deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False  # Needs a compiler.
+            if ranks.device.type == "cpu":  # torch emulates it, so a recipe can be tried anywhere.
+                deepspeed.get_accelerator().is_fp16_supported = lambda: True
             deepspeed.init_distributed(dist.get_backend())
             settings = deepspeed_config(config, precision, self.clip)
             self.engine, *_ = deepspeed.initialize(
                 model=model, optimizer=self.optimizer, config=settings
             )
         self.whole = deepspeed.utils
+        self._allocate_state()
         self.load(first, {})  # In 16 bits, DeepSpeed has rounded its master weights.
 
     def update(
@@ -95,7 +100,7 @@ class Zero(Descending):
         directions = self.matrices.directions(mine, self.rules)
         for name in self.rules:
             direction = self._from_owner(name, directions.get(name), self.shapes[name])
-            self.whole.safe_set_full_grad(self.parameters[name], direction)
+            self.whole.safe_set_full_grad(self.parameters[name], self._divisible(direction))
         for group in self.optimizer.param_groups:
             group["gain"] = scale  # DeepSpeed will divide the directions by the loss scale.
         return norm
@@ -106,6 +111,11 @@ class Zero(Descending):
         )
         dist.broadcast(value, self.owners[name])
         return value
+
+    def _divisible(self, whole: Tensor) -> Tensor:
+        """Stage 3 cuts a tensor into equal parts, and does not pad it first."""
+        flat = whole.to(self.ranks.device).flatten()
+        return torch.nn.functional.pad(flat, (0, -len(flat) % self.ranks.count))
 
     def nats(self, batch: Batch) -> Tensor:
         return self.engine(batch)[1]
@@ -118,25 +128,25 @@ class Zero(Descending):
             if self.ranks.is_main:
                 where[key] = tensor.detach().to("cpu", torch.float32, copy=True)
 
-        steps = [float(own["step"]) for own in self.optimizer.state.values() if "step" in own]
-        stepped = self.ranks.gather([max(steps, default=0)]).max().float()
+        keep(state, "step", next(own["step"] for own in self.optimizer.state.values() if own))
         for name, p in self.parameters.items():
             keep(weights, name, self.whole.safe_get_full_fp32_param(p))
             if rule := self.rules.get(name):
                 key, shape = f"{name}.{MATRIX_STATE[rule]}", self.shapes[name]
                 shape = shape if rule == "muon" else torch.Size([shape[0], 1])
                 keep(state, key, self._from_owner(name, self.matrices.state.get(key), shape))
-            elif stepped:
+            else:
                 for key in element_state(self.config):
                     keep(state, f"{name}.{key}", self.whole.safe_get_full_optimizer_state(p, key))
-        return weights, state | ({"step": stepped} if stepped else {})
+        return weights, state
 
     def load(self, weights: Tensors, state: Tensors) -> None:
         device = self.ranks.device
-        if "step" in state:
-            self._allocate_state(state["step"])
+        for own in self.optimizer.state.values():
+            if "step" in own and "step" in state:
+                own["step"].copy_(state["step"])
         for name, p in self.parameters.items():
-            self.whole.safe_set_full_fp32_param(p, weights[name].to(device))
+            self.whole.safe_set_full_fp32_param(p, self._divisible(weights[name]))
             if self.config.zero < 3:  # Stage 3 updates the working copy itself.
                 p.data.copy_(weights[name])
             if rule := self.rules.get(name):
@@ -146,11 +156,11 @@ class Zero(Descending):
             elif "step" in state:
                 for key in element_state(self.config):
                     self.whole.safe_set_full_optimizer_state(
-                        p, state[f"{name}.{key}"].to(device), key
+                        p, self._divisible(state[f"{name}.{key}"]), key
                     )
 
-    def _allocate_state(self, step: Tensor) -> None:
-        """torch allocates state in the first step, and it is needed before."""
+    def _allocate_state(self) -> None:
+        """DeepSpeed links to the state once, before torch would have allocated all of it."""
         zero = self.engine.optimizer
         if self.config.zero < 3:
             groups = list(enumerate(zero.single_partition_of_fp32_groups))
@@ -160,7 +170,7 @@ class Zero(Descending):
         for group, flat in groups:
             if self.optimizer.param_groups[group]["rule"] not in MATRIX_STATE:
                 own = {key: torch.zeros_like(flat) for key in element_state(self.config)}
-                self.optimizer.state[flat] = own | {"step": step.to(flat.device, copy=True)}
+                self.optimizer.state[flat] = own | {"step": flat.new_zeros(())}
         if self.config.zero < 3:
             zero._lazy_init_hp_params_optimizer_state()
 
