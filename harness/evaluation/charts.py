@@ -29,6 +29,7 @@ class Line:
 class Chart:
     title: str
     lines: Sequence[Line]
+    from_zero: bool = False  # or noise in a steady score would fill the chart
 
     def svg(self) -> Markup:
         """Holds only numbers: titles and labels may be users' text, so the template sets them."""
@@ -46,6 +47,9 @@ class Chart:
                 else:
                     style = "o-" if len(steps) < 30 else "-"
                     axes.plot(steps, values, style, color=_SERIES[line.colour % COLOURS], ms=3.5)
+            if self.from_zero:
+                axes.update_datalim([(0, 0)], updatex=False)
+                axes.autoscale_view()
             axes.set_xlabel("step", color=_TEXT)
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
             axes.yaxis.set_major_locator(MaxNLocator(4))

@@ -1,6 +1,7 @@
 """Which curves a report draws."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from harness.evaluation.charts import Chart, Line
@@ -8,7 +9,8 @@ from harness.evaluation.results import Result, Scores
 from harness.evaluation.tables import MEASURES
 
 Metrics = Sequence[dict[str, Any]]
-_CHARTED = ("bits_per_byte", "perplexity", "bleu", "bleu5", "copied", "repetition", "self_bleu")
+_COSTS = ("bits_per_byte", "perplexity")
+_CHARTED = (*_COSTS, "bleu", "bleu5", "copied", "repetition", "self_bleu")
 
 
 def logged(metrics: Metrics, key: str) -> list[tuple[float, float]]:
@@ -23,9 +25,8 @@ def run_charts(metrics: Metrics, results: Sequence[Result]) -> list[Chart]:
     charts = [Chart("Loss, nats a token", losses)]
     human = _series([(result.step, result.human) for result in results], likelihood=False)
     for title, points in _series([(result.step, result.model) for result in results]).items():
-        charts.append(
-            Chart(title, [Line("model", points), Line("people", human.get(title, []), None)])
-        )
+        people = Line("people", human.get(title, []), None)
+        charts.append(_score_chart(title, [Line("model", points), people]))
     return _drawable(charts)
 
 
@@ -35,7 +36,11 @@ def comparison_charts(runs: dict[str, list[Result]]) -> list[Chart]:
     for colour, (name, results) in enumerate(runs.items()):
         for title, points in _series([(result.step, result.model) for result in results]).items():
             lines.setdefault(title, []).append(Line(name, points, colour))
-    return _drawable([Chart(title, found) for title, found in lines.items()])
+    return _drawable([_score_chart(title, found) for title, found in lines.items()])
+
+
+def _score_chart(title: str, lines: list[Line]) -> Chart:
+    return Chart(title, lines, from_zero=title not in (MEASURES[name].label for name in _COSTS))
 
 
 def _series(
@@ -59,7 +64,7 @@ def _series(
 def _drawable(charts: list[Chart]) -> list[Chart]:
     """One point is no curve."""
     return [
-        Chart(chart.title, [line for line in chart.lines if line.points])
+        replace(chart, lines=[line for line in chart.lines if line.points])
         for chart in charts
         if any(len(line.points) > 1 for line in chart.lines)
     ]

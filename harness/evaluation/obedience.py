@@ -120,14 +120,14 @@ def likelihood_test(
     )
 
 
-def confirmed(judged: Obedience, alone: Obedience) -> Obedience:
-    """`alone` is the column's likelihood test, in which the other columns stay as they are.
-
-    If hotels get more stars than diners, a model that reads only the name pleases the judge too.
-    """
-    if alone.lift[0] > 0:
-        return judged
-    return judged.model_copy(update={"verdict": "unclear", "doubt": "other columns"})
+def cross_check(judged: Obedience, alone: Callable[[], Obedience]) -> Obedience:
+    """`alone` runs the column's likelihood test, in which the other columns stay as they are."""
+    # If hotels get more stars than diners, a model that reads only the name pleases the judge too.
+    if judged.verdict == "follows" and alone().lift[0] <= 0:
+        return judged.model_copy(update={"verdict": "unclear", "doubt": "other columns"})
+    if judged.doubt == "weak judge" and alone().verdict == "ignores":
+        return judged.model_copy(update={"verdict": "ignores"})
+    return judged
 
 
 def with_keyword_use(

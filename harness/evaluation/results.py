@@ -21,7 +21,7 @@ class Obedience(BaseModel):
     verdict: Compliance
     judge_accuracy: float | None = None  # on the whole pool of held-out texts
     judge_texts: int | None = None
-    doubt: Literal["weak judge", "other columns"] | None = None  # why a judge gave no verdict
+    doubt: Literal["weak judge", "other columns"] | None = None  # why not to trust the judge
     keywords_used: float | None = None
     texts_with_keyword: float | None = None
 

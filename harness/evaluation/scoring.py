@@ -7,16 +7,18 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
+import torch
 
+from harness import hardware
 from harness.bundle import Writer
 from harness.config import Recipe
-from harness.data.rows import Conditions
+from harness.data.rows import Conditions, Row
 from harness.data.shards import Shards
 from harness.errors import UserError
 from harness.evaluation.bootstrap import ratio
 from harness.evaluation.copying import Traced, trace
 from harness.evaluation.held_out import HeldOut, key_of, within
-from harness.evaluation.obedience import confirmed, likelihood_test
+from harness.evaluation.obedience import cross_check, likelihood_test
 from harness.evaluation.results import Coverage, Prompt, Result, Sample, Scores
 from harness.evaluation.verdicts import verdicts
 from harness.evaluation.yardstick import Yardstick
@@ -52,8 +54,9 @@ class Scorer:
         """The result, and every text that the model wrote for it."""
         started = time.monotonic()
         held_out, yardstick, count = self._held_out, self._yardstick, len(self._held_out.sample)
-        own_nats = writer.nats(held_out.scored if writer.schema.lossless else self._tested)
-        test = partial(likelihood_test, self._tested, own_nats=own_nats, nats=writer.nats)
+        nats = partial(_nats, writer)
+        own_nats = nats(held_out.scored if writer.schema.lossless else self._tested)
+        test = partial(likelihood_test, self._tested, own_nats=own_nats, nats=nats)
         by_likelihood = {column: test(column) for column in yardstick.unjudged}
 
         asked, inputs = held_out.asked, [group[0].conditions for group in held_out.inputs]
@@ -78,8 +81,8 @@ class Scorer:
 
         model = yardstick.measure(written[: len(held_out.asked)], by_likelihood, references)
         for column, found in model.obedience.items():
-            if (found.method, found.verdict) == ("judge", "follows") and len(model.obedience) > 1:
-                model.obedience[column] = confirmed(found, test(column))
+            if found.method == "judge":
+                model.obedience[column] = cross_check(found, partial(test, column))
         self._add_likelihood(model, writer, own_nats)
         human = yardstick.measure(people, by_likelihood, yardstick.human_references)
         return Result(
@@ -119,6 +122,15 @@ class Scorer:
             training_rows=sum(shard.rows for shard in self._shards.manifest.train),
             training_rows_searched=searched,
         )
+
+
+def _nats(writer: Writer, rows: list[Row]) -> np.ndarray:
+    """In bf16 where that is fast, unless the run asks for fp32: this is most of the work."""
+    device = writer.model.device
+    best = hardware.choose_precision("auto", device)
+    enabled = best == "bf16" and writer.recipe.train.precision != "fp32"
+    with torch.autocast(device.type, torch.bfloat16, enabled=enabled):
+        return writer.nats(rows)
 
 
 def _prompts(writer: Writer, held_out: HeldOut) -> list[Conditions]:

@@ -93,6 +93,8 @@ def obedience(column: str, found: Obedience, human: Obedience) -> Verdict:
         )
     if found.doubt == "weak judge":
         detail += " The judge cannot read this column well enough, even in people's text."
+        if found.verdict == "ignores":
+            detail += " But changing its value makes no clear difference to the model."
     if found.doubt == "other columns":
         detail += " Other columns may explain that: this one alone makes no clear difference."
     if found.keywords_used is not None:

@@ -45,8 +45,8 @@ class Workshop:
         return [
             f"recipe={self.folder / 'tiny.yaml'}",
             f"run.dir={self.folder / name}",
-            f"data.path={self.table(name, rows or self.reviews(2000, seed=0))}",
-            f"data.valid={self.table(f'{name}-valid', valid or self.reviews(200, seed=1))}",
+            f"data.path={self.table(name, rows or self.reviews(200, seed=0))}",
+            f"data.valid={self.table(f'{name}-valid', valid or self.reviews(60, seed=1))}",
         ]
 
     def train(self, name, *settings, rows=None, valid=None):
@@ -63,4 +63,5 @@ def workshop(tmp_path):
 @pytest.fixture(scope="session")
 def honest_run(tmp_path_factory):
     """Trained on true labels and more rows than it can memorise."""
-    return Workshop(tmp_path_factory.mktemp("runs")).train("honest")
+    workshop = Workshop(tmp_path_factory.mktemp("runs"))
+    return workshop.train("honest", rows=workshop.reviews(2000, 0), valid=workshop.reviews(200, 1))

@@ -34,12 +34,19 @@ def test_bits_per_byte_are_those_of_the_score_command(honest_run):
     assert scores.intervals["bits_per_byte"][0] < expected < scores.intervals["bits_per_byte"][1]
 
 
+def test_scoring_in_the_machines_fastest_precision_gives_the_same_figure(honest_run):
+    writer = harness.load(honest_run)
+    writer.recipe.train.precision = "auto"
+    scores = Scorer(writer, Shards(RunDir(honest_run).shards_url)).score(writer)[0].model
+    assert scores.bits_per_byte == pytest.approx(evaluate(honest_run).model.bits_per_byte, rel=2e-3)
+
+
 def test_a_model_trained_on_shuffled_conditions_does_not_follow_them(workshop):
     rows = workshop.reviews(2000, seed=0)
     for column in ("stars", "name"):
         values = random.Random(column).sample([row[column] for row in rows], len(rows))
         rows = [row | {column: value} for row, value in zip(rows, values, strict=True)]
-    result = evaluate(workshop.train("shuffled", rows=rows))
+    result = evaluate(workshop.train("shuffled", rows=rows, valid=workshop.reviews(200, seed=1)))
     assert "follows" not in [found.verdict for found in result.model.obedience.values()]
 
 
@@ -69,7 +76,7 @@ def blind_to_stars(method):
 
 def test_a_model_that_memorised_fifty_rows_is_flagged_as_copying(workshop):
     rows = workshop.reviews(50, seed=0)
-    settings = ["train.steps=150", "data.valid=null"]  # That leaves a row or two held out.
+    settings = ["train.steps=100", "data.valid=null"]  # That leaves a row or two held out.
     result = evaluate(workshop.train("memorised", *settings, rows=rows))
     assert result.model.texts + result.model.extra_texts == 50 > 5 > result.human.texts
     assert "Copies its training data" in Path(result.report).read_text(encoding="utf-8")

@@ -1,5 +1,6 @@
 import random
 import zlib
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,7 +8,13 @@ import pytest
 from harness.data.rows import Row
 from harness.evaluation.bootstrap import Estimate
 from harness.evaluation.judge import Judge
-from harness.evaluation.obedience import JudgeTest, decide, likelihood_test, with_keyword_use
+from harness.evaluation.obedience import (
+    JudgeTest,
+    cross_check,
+    decide,
+    likelihood_test,
+    with_keyword_use,
+)
 
 MOODS = {"1": "awful", "3": "fine", "5": "superb"}
 
@@ -59,6 +66,9 @@ def test_a_judge_that_fails_on_human_text_gives_no_verdict(judge):
     human, asked = reviews(300, seed=1)[0], reviews(300, seed=2)[1]
     found = JudgeTest(judge, human, asked).apply([[MOODS[star]] for star in asked])
     assert (found.accuracy, found.verdict) == (1, "unclear")
+    for by_likelihood, verdict in [("follows", "unclear"), ("ignores", "ignores")]:
+        alone = partial(found.model_copy, update={"verdict": by_likelihood})
+        assert cross_check(found, alone).verdict == verdict
 
 
 def test_a_near_miss_counts_only_where_the_categories_are_ordered():

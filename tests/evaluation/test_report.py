@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from harness.cli import evaluate as commands
+from harness.data import demo
 from harness.evaluation.worker import evaluate, follow
 from harness.recipe import load_recipe
 from harness.training.start import train
@@ -40,7 +41,8 @@ def test_control_characters_do_not_reach_the_terminal(workshop):
     assert "\x1b[2J" not in printed and "\a" not in printed
 
 
-def test_the_demo_corpus_is_called_synthetic_everywhere(workshop):
+def test_the_demo_corpus_is_called_synthetic_everywhere(workshop, monkeypatch):
+    monkeypatch.setattr(demo, "ROWS", 500)
     recipe, run = workshop.settings("demo")[:2]
     train(load_recipe([recipe, run, "model.family=ngram", "evaluate.samples=5"]))
     folder = workshop.folder / "demo"

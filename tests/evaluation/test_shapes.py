@@ -70,9 +70,7 @@ def test_limits_on_the_data_are_kept_and_stated(workshop):
     limits = ["evaluate.max_bytes=1000", "evaluate.copy_bytes=5000", "evaluate.samples=5"]
     result = evaluate(workshop.train("limited", COUNTED, *limits))
     assert 900 < result.data.bytes_scored <= 1000
-    assert f"a sample of {result.data.training_rows_searched} of 2,000 training rows" in page(
-        result
-    )
+    assert f"a sample of {result.data.training_rows_searched} of 200 training rows" in page(result)
 
 
 @pytest.mark.parametrize(
