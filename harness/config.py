@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -11,6 +12,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SerializeAsAny,
+    StringConstraints,
     ValidationError,
     model_validator,
 )
@@ -19,6 +21,12 @@ from harness.errors import UserError, choices
 
 Kind = Literal["text", "category", "number", "keywords", "image"]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=60)]
+Words = Annotated[
+    list[Word],
+    BeforeValidator(lambda words: words.split(",") if isinstance(words, str) else words),
+    Field(max_length=100),
+]
 
 
 class Section(BaseModel):
@@ -41,6 +49,8 @@ class DataConfig(Section):
     """The column to learn to write."""
     conditions: dict[str, Kind] = {}
     """Column to kind: `text`, `category`, `number`, `keywords` or `image`."""
+    file_column: str | None = None
+    """A category that is added to the conditions. In a table without it, it is the file's name."""
     group: str | None = None
     """A column whose values never straddle training and validation."""
     encoding: str = "utf-8"
@@ -61,6 +71,8 @@ class DataConfig(Section):
     """Replace names, percentages, prices and numbers by placeholders. Lossy."""
     tokenizer: Literal["bpe", "chars", "words"] = "bpe"
     """What a token is. Each falls back to bytes."""
+    pretrained: str | None = None
+    """A Hugging Face language model, by name or folder. Its tokenizer replaces `data.tokenizer`."""
     vocab_size: Annotated[int, Field(ge=258, le=262_144)] = 4096
     """The most tokens that the vocabulary may have."""
     keyword_vectors: Literal["learned", "word2vec"] = "learned"
@@ -76,6 +88,8 @@ class DataConfig(Section):
 
     @model_validator(mode="after")
     def _columns_differ(self) -> Self:
+        if self.file_column:
+            self.conditions.setdefault(self.file_column, "category")
         if self.text.casefold() in map(str.casefold, self.conditions):
             raise ValueError(
                 f"data.text={self.text} is also in data.conditions. Remove it from the conditions."
@@ -145,6 +159,12 @@ class TrainConfig(Section):
     """The share of input tokens replaced by the model's own samples."""
     feedback_after: Share = 0.5
     """The share of the budget that is teacher-forced before feedback starts."""
+    unlikelihood: NonNegativeFloat = 0.0
+    """The weight of a loss on the probability of repeating a recent token wrongly."""
+    adversary_texts: Annotated[int, Field(ge=0, le=100_000)] = 0
+    """After training, fit a discriminator to this many human and as many generated texts."""
+    init_from: str | None = None
+    """A run or an export to fine-tune. Its model, tokenizer and columns are kept."""
     seed: NonNegativeInt = 0
     """Seeds the weights, the batches and dropout."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
@@ -192,6 +212,29 @@ class DecodeConfig(Section):
     """Sample among this many tokens; 0 is all."""
     top_p: Annotated[float, Field(gt=0, le=1)] = 0.9
     """Sample among the likeliest tokens that together have this probability."""
+    min_p: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """Sample among tokens at least this likely, relative to the likeliest."""
+    guidance: Annotated[float, Field(ge=0, le=100)] = 1.0
+    """Above 1, push towards tokens that the condition favours. Needs `train.condition_dropout`."""
+    no_repeat: NonNegativeInt | None = None
+    """No run of this many tokens comes twice; 0 is off. Left out, it is off for sampling, and
+    4 (16 for characters) for greedy and beam search."""
+    repetition_penalty: Annotated[float, Field(ge=1)] = 1.0
+    """Multiplies the negative log probability of tokens already written."""
+    diversity: NonNegativeFloat = 0.0
+    """Beam search charges a hypothesis this many nats for each better sibling."""
+    require: Words = []
+    """Words that every text must contain."""
+    ban: Words = []
+    """Words that no text may contain."""
+    candidates: Annotated[int, Field(ge=1, le=64)] = 1
+    """Write this many texts for each one asked for, and keep the best."""
+    generic_penalty: NonNegativeFloat = 1.0
+    """Candidates rank by likelihood with the condition, less this much of that without."""
+    adversary: NonNegativeFloat = 0.0
+    """The weight of the discriminator in that ranking. Needs `train.adversary_texts`."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is bf16 for a large model where the hardware has it, unless it trains in fp32."""
     min_tokens: NonNegativeInt = 1
     """The text may not end sooner."""
     max_tokens: Annotated[int, Field(ge=1, le=100_000)] = 300
@@ -210,6 +253,8 @@ class DecodeConfig(Section):
                 f"decode.min_tokens={self.min_tokens} is above decode.max_tokens="
                 f"{self.max_tokens}. Raise decode.max_tokens."
             )
+        if both := {*map(str.casefold, self.require)} & {*map(str.casefold, self.ban)}:
+            raise ValueError(f"{both.pop()} is in decode.require and decode.ban. Remove one.")
         return self
 
 
@@ -246,6 +291,13 @@ class Recipe(Section):
     decode: DecodeConfig
     evaluate: EvaluateConfig
     run: RunConfig
+
+    def check(self) -> None:
+        """Refuse settings of different sections that cannot work together."""
+        if self.model.family in ("pretrained", "ngram"):
+            for key in ("feedback", "unlikelihood"):
+                if getattr(self.train, key):
+                    raise UserError(f"model.family={self.model.family} needs train.{key}=0.")
 
 
 S = TypeVar("S", bound=Section)

@@ -62,7 +62,13 @@ def descriptions() -> dict[str, str]:
 
 def load_recipe(arguments: Sequence[str]) -> Recipe:
     """The recipe that `recipe=NAME key=value …` describes."""
-    recipe = from_dict(_merged(arguments))
+    overrides = parse_overrides(arguments)
+    return build_recipe(overrides.pop("recipe", None), overrides)
+
+
+def build_recipe(name: str | None, overrides: Layer) -> Recipe:
+    recipe = from_dict(_merged(name, overrides))
+    recipe.check()
     source = recipe.data.path or recipe.data.shards or "demo"
     recipe.run.dir = recipe.run.dir or f"runs/{recipe.name.replace('/', '-')}-{_stem(source)}"
     return recipe
@@ -70,18 +76,18 @@ def load_recipe(arguments: Sequence[str]) -> Recipe:
 
 def load_data_config(arguments: Sequence[str]) -> DataConfig:
     """The `data` section alone, which spares preparation the import of torch."""
-    merged = _merged(arguments)
+    overrides = parse_overrides(arguments)
+    merged = _merged(overrides.pop("recipe", None), overrides)
     checked = {n: validate(schema, merged[n], n) for n, schema in SECTIONS.items() if n != "model"}
     return cast(DataConfig, checked["data"])
 
 
-def _merged(arguments: Sequence[str]) -> Layer:
-    overrides = parse_overrides(arguments)
-    name = overrides.pop("recipe", None)
+def _merged(name: str | None, overrides: Layer) -> Layer:
     if not name:
-        raise UserError(
-            f"Name a recipe, such as recipe=transformer. {choices('', bundled_names())}"
-        )
+        known = choices("", bundled_names())
+        raise UserError(f"Name a recipe, such as recipe=transformer. {known}")
+    for section in overrides.keys() - SECTIONS.keys():
+        raise UserError(f"Unknown section {section}. {choices(section, SECTIONS)}")
     merged: Layer = {section: {} for section in SECTIONS}
     for layer in [*_layers(name, ()), overrides]:
         _merge(merged, layer)

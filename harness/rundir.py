@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
@@ -65,6 +66,7 @@ class RunDir:
         self.comparison_url = self.path("comparison.html")
         self.vocabulary_url = self.path("vocabulary")
         """The tokenizer and the schema, so that generation needs no shards."""
+        self.discriminator_url = self.path("discriminator.safetensors")
         self.trackers_url = self.path("trackers")
 
     def path(self, *parts: str) -> str:
@@ -97,7 +99,10 @@ class RunDir:
 
     @property
     def shards_url(self) -> str:
-        return self.record()["recipe"]["data"]["shards"] or self.own_shards_url
+        record = self.record()
+        if record.get("export"):
+            raise UserError(f"{self.url} is an export, with no data. Give the run it came from.")
+        return record["recipe"]["data"]["shards"] or self.own_shards_url
 
     def claim(self) -> str:
         """Become the one job that may commit here. No lock is held, so none outlives a kill."""
@@ -146,13 +151,22 @@ class RunDir:
     def commit(
         self, checkpoint: Checkpoint, files: dict[str, bytes], metrics: list[dict[str, Any]]
     ) -> None:
-        """Write a checkpoint and the metrics since the one before: the files, then the marker."""
+        """Write a checkpoint and the metrics since the one before, unless a newer job has come."""
         self.check_owner(checkpoint.job)
-        for name, data in files.items():
-            storage.write_bytes(self.path("checkpoints", checkpoint.name, name), data)
         lines = "".join(json.dumps(row) + "\n" for row in metrics)
         storage.write_bytes(self.path("metrics", f"{checkpoint.name}.jsonl"), lines.encode())
-        self.check_owner(checkpoint.job)
+        self.write_checkpoint(checkpoint, files, lambda: self.check_owner(checkpoint.job))
+
+    def write_checkpoint(
+        self,
+        checkpoint: Checkpoint,
+        files: dict[str, bytes],
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        """The files, then the marker, if `check` does not object."""
+        for name, data in files.items():
+            storage.write_bytes(self.path("checkpoints", checkpoint.name, name), data)
+        check()
         storage.write_json(self.path("checkpoints", checkpoint.name, _MARKER), asdict(checkpoint))
 
     def prune(self, keep: int) -> None:

@@ -8,6 +8,7 @@ import logging
 import os
 import posixpath
 import re
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -220,6 +221,19 @@ def link(fs: AbstractFileSystem, path: str) -> str:
     if "s3" in fs.protocol:
         return fs.sign(path, expiration=LINK_SECONDS)
     return path if "file" in fs.protocol else fs.unstrip_protocol(path)
+
+
+@contextmanager
+def create(url: str) -> Iterator[IO[bytes]]:
+    """Write a file of any size, compressed as its name says. It appears only once it is whole."""
+    fs, path = _locate(url)
+    with tempfile.TemporaryDirectory() as folder:
+        draft = os.path.join(folder, "draft")
+        with fsspec.open(draft, "wb", compression=fsspec.utils.infer_compression(path)) as file:
+            yield file
+        if is_local(url):
+            _patiently(url, lambda: fs.makedirs(os.path.dirname(path), exist_ok=True))
+        _patiently(url, lambda: fs.put_file(draft, path))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from harness.cli import cluster, evaluate, generate, train
+from harness.cli import cluster, evaluate, generate, share, train
 from harness.cli.terminal import printable
 from harness.errors import HarnessError
 
@@ -36,6 +36,7 @@ def main() -> None:
 
 
 for command in (
+    train.init,
     train.train,
     train.prepare,
     train.recipes,
@@ -43,6 +44,8 @@ for command in (
     generate.score,
     evaluate.evaluate,
     evaluate.report,
+    share.export,
+    share.serve,
     cluster.cluster,
 ):
     main.add_command(command)

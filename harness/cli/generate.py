@@ -1,6 +1,7 @@
 """`harness generate` and `harness score`."""
 
 import dataclasses
+import itertools
 import json
 from collections import Counter
 from typing import Any
@@ -15,6 +16,7 @@ from harness.errors import UserError
 @click.argument("run")
 @click.argument("values", nargs=-1, metavar="[column=value]... [decode.key=value]...")
 @click.option("--input", "table", metavar="FILE", help="Write for every row of this table.")
+@click.option("--output", metavar="FILE", help="Write the rows and texts as .csv or .jsonl.")
 @click.option("-n", "count", default=1, show_default=True, help="Texts for each prompt.")
 @click.option("--seed", default=0, show_default=True, help="Another seed gives other samples.")
 @click.option("--prefix", default="", help="Start every text with this.")
@@ -23,6 +25,7 @@ def generate(
     run: str,
     values: tuple[str, ...],
     table: str | None,
+    output: str | None,
     count: int,
     seed: int,
     prefix: str,
@@ -30,18 +33,31 @@ def generate(
 ) -> None:
     """Write texts for one set of conditions, or for every row of a table."""
     from harness import bundle
-    from harness.data.source import read_conditions
+    from harness.data.output import write_table
+    from harness.data.source import read_prompts
 
     given, decode = _split(values)
     writer = bundle.load(run)
-    prompts: Any = [given]
-    if table:
-        prompts = (row.conditions | given for row in read_conditions(table, writer.recipe.data))
-    for i, written in enumerate(writer.stream(prompts, count, seed, prefix, **decode)):
+    prompts = (
+        read_prompts(table, writer.recipe.data, writer.schema, given) if table else [(given, given)]
+    )
+    asked, kept = itertools.tee(prompts)
+    texts = writer.stream((prompt for prompt, _ in asked), count, seed, prefix, decode)
+    rows = zip(texts, (cells for _, cells in kept for _ in range(count)), strict=True)
+    if output:
+        write_table(output, (_with_text(cells, written.text) for written, cells in rows))
+        return
+    for i, (written, cells) in enumerate(rows):
         if as_json:
-            click.echo(json.dumps(dataclasses.asdict(written)))
+            fields = dataclasses.asdict(written) | ({"row": cells} if table else {})
+            click.echo(json.dumps(fields, default=str))
         else:
             click.echo("\n" * (i > 0) + printable(written.text))
+
+
+def _with_text(cells: dict[str, Any], text: str) -> dict[str, Any]:
+    names = ("generated" + "_" * extra for extra in itertools.count())
+    return cells | {next(name for name in names if name not in cells): text}
 
 
 def _split(values: tuple[str, ...]) -> tuple[dict[str, str], dict[str, Any]]:

@@ -1,6 +1,7 @@
-"""`harness train`, `harness prepare` and `harness recipes`."""
+"""`harness init`, `harness train`, `harness prepare` and `harness recipes`."""
 
 import os
+import shlex
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from harness.cli.evaluate import show
+from harness.cli.terminal import printable
 from harness.errors import UserError
 
 if TYPE_CHECKING:
@@ -16,6 +18,24 @@ if TYPE_CHECKING:
 settings_argument: Callable = click.argument(
     "settings", nargs=-1, metavar="recipe=NAME [key=value]..."
 )
+
+
+@click.command()
+@click.argument("file")
+@click.option("--text", metavar="COLUMN", help="The column to write. Left out, the longest.")
+@click.option("--encoding", default="utf-8", show_default=True, help="Becomes data.encoding.")
+@click.option("--output", default="recipe.yaml", show_default=True, help="The recipe's file.")
+def init(file: str, text: str | None, encoding: str, output: str) -> None:
+    """Look at a table, and write a recipe for it."""
+    from harness import storage
+    from harness.data.survey import propose_recipe
+
+    if storage.exists(output):
+        raise UserError(f"{output} exists. Remove it, or give another --output.")
+    recipe = propose_recipe(file, text, encoding)
+    storage.write_bytes(output, recipe.encode())
+    click.echo(printable(recipe))
+    click.echo(f"Next: harness train {shlex.quote(f'recipe={output}')}", err=True)
 
 
 @click.command()

@@ -10,7 +10,8 @@ from torch.nn import functional as F
 
 from harness.conditioning.base import Condition, Encoder, Features
 from harness.data import images
-from harness.errors import UserError, import_extra
+from harness.data.pretrained import from_pretrained
+from harness.errors import UserError
 from harness.hardware import best_device
 
 GRID = 2
@@ -58,18 +59,13 @@ def _pixels(uri: str) -> Tensor:
 
 @functools.cache
 def _backbone(name: str) -> nn.Module:
-    transformers = import_extra("transformers", "pretrained", f"model.image_backbone={name}")
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    fix = "Name a CNN such as microsoft/resnet-50, or set it to null to train a small one."
-    try:
-        with torch.random.fork_rng(devices=[]):
-            model = transformers.AutoModel.from_pretrained(name, use_safetensors=True)
-    except (OSError, ValueError) as error:
-        reason = str(error).splitlines()[0]
-        raise UserError(f"Cannot load model.image_backbone={name}: {reason} {fix}") from error
+    with torch.random.fork_rng(devices=[]):
+        model = from_pretrained("AutoModel", name, "model.image_backbone")
     if not hasattr(model.config, "hidden_sizes"):
-        raise UserError(f"model.image_backbone={name} is not a CNN. {fix}")
+        raise UserError(
+            f"model.image_backbone={name} is not a CNN. Name one such as microsoft/resnet-50, or "
+            "set it to null to train a small one."
+        )
     return model.eval().to(best_device())
 
 

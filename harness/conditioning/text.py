@@ -1,6 +1,7 @@
 """A text, in the model's own tokens and embeddings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torch import nn
 
@@ -15,6 +16,9 @@ class TextEncoder(Encoder):
             nn.RNN(width, width, batch_first=True) if self.model.text_pooling == "rnn" else None
         )
 
+        # Added to the input as it is, the vector would read as if those words had just been written.
+        self.project = nn.Linear(width, width, bias=False)
+
     def features(self, cells: Sequence[str | None]) -> Features:
         given = [clean(cell, self.data) for cell in cells if cell is not None]
         encoded = iter(self.vocabulary.tokenizer.encode(given))
@@ -25,4 +29,5 @@ class TextEncoder(Encoder):
         sequence = embed(tokens)
         if self.rnn:
             sequence, _ = self.rnn(sequence)
-        return Condition.of_sequence(sequence, tokens != END, tokens)
+        condition = Condition.of_sequence(sequence, tokens != END, tokens)
+        return replace(condition, pooled=self.project(condition.pooled))

@@ -11,11 +11,11 @@ from contextlib import closing
 from typing import Any
 
 from harness.config import DataConfig
-from harness.data import cleaning, keywords, source
+from harness.data import cleaning, keywords, pretrained, source
 from harness.data.rows import MAX_CATEGORIES, Column, Row, Schema
 from harness.data.shards import Manifest, Shard, Shards, Split
 from harness.data.split import SplitTable
-from harness.data.tokenizer import fit_tokenizer
+from harness.data.tokenizer import Tokenizer, fit_tokenizer
 from harness.data.vocabulary import Vocabulary
 from harness.errors import UserError
 
@@ -34,20 +34,29 @@ NOTES = {
 """The counts in a summary that are not rows dropped."""
 
 _LOCATIONS = {"path", "valid", "shards"}
-_VOCABULARY_SETTINGS = {"tokenizer", "vocab_size", "clean", "placeholders", "keyword_vectors"}
+_VOCABULARY_SETTINGS = {
+    "tokenizer",
+    "vocab_size",
+    "clean",
+    "placeholders",
+    "keyword_vectors",
+    "pretrained",
+}
 
 
-def prepare(config: DataConfig, url: str) -> Shards:
+def prepare(config: DataConfig, url: str, tokenizer: Tokenizer | None = None) -> Shards:
     """The shards at `url`, written now unless they are there. Other data is never replaced."""
     shards = Shards(url)
     if shards.exists():
         _check_same_data(config, shards)
+        if tokenizer and tokenizer.definition != shards.vocabulary.tokenizer.definition:
+            raise UserError(f"{url} has another tokenizer than train.init_from. Use other shards.")
         return shards
     log.info("Preparing %s", config.path or "the synthetic demo corpus")
     counts: Counter[str] = Counter()
     sources = _sources(config)
     with closing(SplitTable(config, counts)) as table:
-        vocabulary = _fit(table, config)
+        vocabulary = _fit(table, config, tokenizer)
         held_out: set[int] = set()
 
         def valid_rows() -> Iterator[Row]:
@@ -120,7 +129,7 @@ def _check_same_data(config: DataConfig, shards: Shards) -> None:
             )
 
 
-def _fit(table: SplitTable, config: DataConfig) -> Vocabulary:
+def _fit(table: SplitTable, config: DataConfig, tokenizer: Tokenizer | None) -> Vocabulary:
     columns = _fit_columns(table.rows("train"), config)
     texts = [name for name, kind in config.conditions.items() if kind in ("text", "keywords")]
     sample, size = [], 0
@@ -133,7 +142,10 @@ def _fit(table: SplitTable, config: DataConfig) -> Vocabulary:
         if size > SAMPLE_CHARACTERS:
             break
     schema = Schema(columns=columns, lossless=config.lossless, synthetic=config.path is None)
-    vocabulary = Vocabulary(fit_tokenizer(sample, config), schema)
+    if config.pretrained:
+        tokenizer, ids = pretrained.borrow_tokenizer(config.pretrained)
+        return Vocabulary(tokenizer, schema, {pretrained.TOKEN_IDS: ids})
+    vocabulary = Vocabulary(tokenizer or fit_tokenizer(sample, config), schema)
     for name, column in columns.items():
         if column.kind == "keywords":
             column.values = keywords.lexicon(sample)

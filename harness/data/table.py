@@ -37,6 +37,8 @@ class Request:
     """The column that a plain text file fills."""
     encoding: str = "utf-8"
     stream: bool = False
+    everything: bool = False
+    """Read the columns that were not asked for too."""
 
     def match(self, header: Iterable[Any]) -> dict[str, list[int]]:
         """Where each wanted column stands. An exact name wins over one in another case."""
@@ -62,7 +64,14 @@ class Request:
         for wanted, places in found.items():
             if len(places) > 1:
                 raise UserError(f"{url} has {len(places)} columns named {wanted!r}. Rename one.")
-        return {wanted: places[0] for wanted, places in found.items()}
+        return self.places(header)
+
+    def places(self, header: Sequence[Any]) -> dict[str, int]:
+        names = {places[0]: wanted for wanted, places in self.match(header).items()}
+        for i, name in enumerate(header if self.everything else []):
+            if i not in names and name not in (None, ""):
+                names[i] = f"{name} ({i + 1})" if str(name) in names.values() else str(name)
+        return {name: i for i, name in sorted(names.items())}
 
 
 def list_files(url: str) -> list[str]:
@@ -89,14 +98,19 @@ def read_table(url: str, request: Request, counts: Counter[str]) -> Numbered:
     try:
         with storage.stream(url) as file:
             yield from reader(file, url, request, counts)
-    except UnicodeError as error:
-        near = getattr(error, "object", b"")[max(0, getattr(error, "start", 0) - 30) :][:40]
+    except UnicodeError:
         raise UserError(
-            f"{url} is not {request.encoding} text, near {near!r}. Save it as UTF-8, or set "
-            "data.encoding, for example to cp1252 or utf-16."
+            f"{url}, line {_first_undecodable(url, request.encoding)}, is not {request.encoding} "
+            "text. Save it as UTF-8, or set data.encoding, for example to cp1252 or utf-16."
         ) from None
     except (EOFError, BadZipFile, zlib.error, ValueError, OSError) as error:
         raise UserError(f"Cannot read {url}: {error}. Save or download it again.") from error
+
+
+def _first_undecodable(url: str, encoding: str) -> int:
+    with storage.stream(url) as file:
+        lines = io.TextIOWrapper(file, encoding, errors="replace")
+        return next((n for n, line in enumerate(lines, 1) if "\ufffd" in line), 1)
 
 
 def _decode(file: IO[bytes], request: Request) -> IO[str]:
@@ -163,9 +177,13 @@ def _read_separated(file: IO[bytes], url: str, request: Request, counts: Counter
                 'characters, and one with quotes is written as "a ""quoted"" word".'
             ) from None
 
-    def fitness(separator: str) -> tuple[tuple[int, int], int]:
-        fits = ((_header_fitness(row, request), len(row)) for _, row in rows(separator, head))
-        return max(fits, default=((0, 0), 0))
+    def fitness(separator: str) -> tuple[int, ...]:
+        table = [row for _, row in rows(separator, head) if row]
+        named = max((len(request.match(row)) for row in table), default=0)
+        # With no names to go by, the separator is the one that gives most rows one width.
+        widths = Counter(len(row) for row in table if len(row) > 1)
+        width, alike = max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
+        return named, alike, width
 
     separator = max(("\t" if tabs else "") + SEPARATORS, key=fitness)
     padded = any(f'{separator} "' in line and f'{separator}"' not in line for line in head)
@@ -238,6 +256,10 @@ def _read_json(file: IO[bytes], url: str, request: Request, counts: Counter[str]
         objects = enumerate(parse(first[0], first[1] + lines.read()), 1)
     else:
         objects = ((n, parse(n, line)) for n, line in itertools.chain([first], numbered))
+    yield from read_objects(objects, url, request)
+
+
+def read_objects(objects: Iterator[tuple[int, Any]], url: str, request: Request) -> Numbered:
     # An object may leave out a key, so a column is missing only if the first rows all lack it.
     head = list(itertools.islice(objects, 1000))
     keys = {column_key(k): k for _, row in head if isinstance(row, dict) for k in row}
@@ -247,7 +269,7 @@ def _read_json(file: IO[bytes], url: str, request: Request, counts: Counter[str]
         if not isinstance(row, dict):
             raise UserError(f'{url}, row {number}, is not an object such as {{"text": "…"}}.')
         if (header := tuple(row)) not in layouts:
-            layouts[header] = {n: header[i[0]] for n, i in request.match(header).items()}
+            layouts[header] = {n: header[i] for n, i in request.places(header).items()}
         yield number, dict.fromkeys(present) | {n: row[key] for n, key in layouts[header].items()}
 
 

@@ -17,6 +17,7 @@ UNKNOWN = 1
 
 # No text is ever split into these, so a text that spells out a marker is still just text.
 _END_PIECE, _UNKNOWN_PIECE = " end", " unknown"
+_NOT_ASCII = r"[^\x00-\x7f]"
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
     chr(256 + i): byte for i, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))
@@ -30,9 +31,12 @@ class Tokenizer:
         self._tokenizer = tokenizers.Tokenizer.from_str(definition)
         self.size = self._tokenizer.get_vocab_size()
         self.has_unknown = isinstance(self._tokenizer.model, models.WordLevel)
-        by_character = isinstance(self._tokenizer.pre_tokenizer, pre_tokenizers.Sequence)
+        by_character = json.dumps(_NOT_ASCII) in definition
         self.lead = "" if by_character else " "
         """Put before every text, so that a word is the same token at the start and later."""
+
+    def __deepcopy__(self, memo: object) -> "Tokenizer":
+        return self  # It never changes.
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         led = [self.lead + text for text in texts]
@@ -67,7 +71,7 @@ def fit_tokenizer(texts: Sequence[str], config: DataConfig) -> Tokenizer:
         size = config.vocab_size
         if config.tokenizer == "chars":
             # An ASCII character is one byte already. Only the others need finding.
-            others = pre_tokenizers.Split(Regex(r"[^\x00-\x7f]"), "isolated")
+            others = pre_tokenizers.Split(Regex(_NOT_ASCII), "isolated")
             spelling = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
             splitter = pre_tokenizers.Sequence([others, spelling])
             seen = Counter(c for text in texts if not text.isascii() for c in text if c > "\x7f")

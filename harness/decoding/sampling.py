@@ -1,5 +1,7 @@
 """Draw tokens so that each text has its own random stream, whatever shares its batch."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,6 +22,9 @@ def sample(scores: Tensor, streams: np.ndarray, step: int, config: DecodeConfig)
     """One token for each row of scores (N, V)."""
     if 0 < config.top_k < scores.shape[1]:
         scores = scores.masked_fill(scores < scores.topk(config.top_k).values[:, -1:], -torch.inf)
+    if config.min_p:
+        floor = scores.amax(1, keepdim=True) + math.log(config.min_p)
+        scores = scores.masked_fill(scores < floor, -torch.inf)
     probabilities = (scores if config.temperature == 1 else scores / config.temperature).softmax(1)
     chosen = torch.empty(len(scores), dtype=torch.long, device=scores.device)
     rows = torch.arange(len(scores), device=scores.device)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import torch
 from torch import Tensor
 
 from harness.data.rows import Conditions
@@ -37,6 +38,9 @@ class State:
 
 
 class Stepper(Protocol):
+    @property
+    def device(self) -> torch.device: ...
+
     def start(self, conditions: Sequence[Conditions], copies: int, capacity: int) -> State: ...
 
     def step(self, tokens: Tensor, state: State) -> Tensor:

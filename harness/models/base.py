@@ -4,6 +4,7 @@ Shapes: B rows, T positions, K hypotheses of a row, N = B * K, D the width, S po
 condition, V the vocabulary.
 """
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,8 @@ from harness.data.rows import Conditions
 from harness.data.tokenizer import END
 from harness.decoding.state import State
 
+_LARGE = 5_000_000
+
 
 @dataclass
 class Batch:
@@ -27,6 +30,18 @@ class Batch:
     targets: Tensor  # B, T
     counted: Tensor  # B, T: false on padding and on a window's lead-in
     features: list[Features]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What training adds to the likelihood."""
+
+    smoothing: float = 0.0
+    feedback: float = 0.0
+    unlikelihood: float = 0.0
+
+
+LIKELIHOOD = Objective()
 
 
 class Model(nn.Module):
@@ -45,13 +60,27 @@ class Model(nn.Module):
     def step(self, tokens: Tensor, state: State) -> Tensor:
         raise NotImplementedError
 
+    def recompute_layers(self) -> None:
+        """Turn on activation checkpointing."""
+        raise NotImplementedError
+
     def weights(self) -> dict[str, Tensor]:
-        """Each tensor once, under the name that it has in a checkpoint."""
-        return {name: parameter.detach() for name, parameter in self.named_parameters()}
+        """Each trained tensor once, under the name that it has in a checkpoint."""
+        return {name: p.detach() for name, p in self.named_parameters() if p.requires_grad}
 
     def load_weights(self, weights: dict[str, Tensor]) -> None:
         for name, tensor in self.weights().items():
             tensor.copy_(weights[name])
+
+    @property
+    def is_large(self) -> bool:
+        """Whether matrix products, and not Python, set the pace of decoding."""
+        looked_up = sum(m.weight.numel() for m in self.modules() if isinstance(m, nn.Embedding))
+        return sum(p.numel() for p in self.parameters()) - looked_up > _LARGE
+
+    def lowered(self) -> "Model":
+        """A copy in bf16, for inference."""
+        return copy.deepcopy(self).to(torch.bfloat16)
 
     @property
     def device(self) -> torch.device:

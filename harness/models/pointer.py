@@ -61,5 +61,7 @@ def mix_log_probs(log_probs: Tensor, shares: Tensor, condition: Condition) -> Te
     log_probs = log_probs + shares[..., :1]
     # A token may stand at several positions, and each adds to it.
     same = condition.tokens[:, :, None] == condition.tokens[:, None]
-    mixed = torch.logaddexp(log_probs.gather(2, tokens), (copied @ same.float()).log())
-    return log_probs.scatter_(2, tokens, mixed.to(log_probs.dtype))
+    gained = (copied @ same.float()).clamp(min=1e-37).log()
+    before = log_probs.gather(2, tokens)
+    lift = (torch.logaddexp(before, gained) - before) / same.sum(2)[:, None]
+    return log_probs.scatter_add(2, tokens, lift)

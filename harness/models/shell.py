@@ -15,11 +15,12 @@ from harness.data.tokenizer import END
 from harness.data.vocabulary import Vocabulary
 from harness.decoding.state import State
 from harness.models import family, pointer
-from harness.models.base import Batch, Decoder, Model
+from harness.models.base import LIKELIHOOD, Batch, Decoder, Model, Objective
 from harness.models.head import Head
 from harness.models.layers import Dropout
 
 _HASH_FACTOR, _HASH_MODULUS = 1_000_003, 2**31 - 1
+_RECENT = 32
 
 
 def build_model(config: ModelConfig, data: DataConfig, vocabulary: Vocabulary) -> Model:
@@ -71,20 +72,25 @@ class LanguageModel(Model):
             for features in self.conditioner.features(conditions)
         ]
 
-    def forward(
-        self, batch: Batch, smoothing: float = 0.0, feedback: float = 0.0
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: Batch, objective: Objective = LIKELIHOOD) -> tuple[Tensor, Tensor]:
         """The summed training objective, and the nats (B, T) of the targets."""
+        smoothing, feedback = objective.smoothing, objective.feedback
         condition = self._condition(batch.features, len(batch.inputs))
         inputs = self._fed_back(batch.inputs, condition, feedback) if feedback else batch.inputs
         hidden, shares = self._read(inputs, condition)
         nats, uniform = self.head(hidden, batch.targets, smoothing > 0)
         if shares is not None:
             nats = pointer.mix_nats(nats, shares, batch.targets, condition)
-        objective = torch.lerp(nats, uniform.float(), smoothing) if smoothing else nats
+        loss = torch.lerp(nats, uniform.float(), smoothing) if smoothing else nats
+        if objective.unlikelihood:
+            log_probs = self._log_probs(hidden, shares, condition)
+            loss = loss + objective.unlikelihood * _unlikelihood(log_probs, batch)
         # Ranks wait for every parameter's gradient, even of a part that this decoder ignores.
         ignored = 0 * (condition.sequence[0, 0, 0] + condition.pooled[0, 0])
-        return (objective * batch.counted).sum() + ignored, nats.detach() * batch.counted
+        return (loss * batch.counted).sum() + ignored, nats.detach() * batch.counted
+
+    def recompute_layers(self) -> None:
+        self.decoder.recompute = True
 
     def nats(self, batch: Batch) -> Tensor:
         return self(batch)[1]
@@ -113,11 +119,9 @@ class LanguageModel(Model):
             x = x + self.agenda(written, condition)
         hidden = self.decoder.step(x, state)
         state.position += 1
-        log_probs = self.head(hidden)
         if not self.pointer:
-            return log_probs
-        shares = self.pointer(hidden, read, written, condition)
-        return pointer.mix_log_probs(log_probs, shares, condition)
+            return self.head(hidden)
+        return self._log_probs(hidden, self.pointer(hidden, read, written, condition), condition)
 
     def _condition(self, features: list[Features], rows: int) -> Condition:
         condition = self.conditioner(features, self.embedding, rows)
@@ -139,20 +143,29 @@ class LanguageModel(Model):
         hidden = _lower(self.decoder(self.dropout(x), condition))
         return hidden, self.pointer(hidden, read, written, condition) if self.pointer else None
 
+    def _log_probs(self, hidden: Tensor, shares: Tensor | None, condition: Condition) -> Tensor:
+        log_probs = self.head(hidden)
+        return log_probs if shares is None else pointer.mix_log_probs(log_probs, shares, condition)
+
     def _fed_back(self, inputs: Tensor, condition: Condition, share: float) -> Tensor:
         """Inputs in which some tokens are the model's own samples, all drawn in one pass."""
         # Autocast would cache these casts without their gradients, and reuse them afterwards.
         with torch.no_grad():
-            hidden, shares = self._read(inputs, condition)
-            log_probs = self.head(hidden)
-            if shares is not None:
-                log_probs = pointer.mix_log_probs(log_probs, shares, condition)
+            log_probs = self._log_probs(*self._read(inputs, condition), condition)
             cumulative = log_probs.exp_().cumsum_(2)
             points = torch.rand_like(cumulative[..., -1:]) * cumulative[..., -1:]
             own = torch.searchsorted(cumulative, points)[:, :-1, 0]
         torch.clear_autocast_cache()
         replaced = torch.rand(own.shape, device=own.device) < share
         return torch.cat([inputs[:, :1], torch.where(replaced, own, inputs[:, 1:])], 1)
+
+
+def _unlikelihood(log_probs: Tensor, batch: Batch) -> Tensor:
+    """(B, T): the cost of the probability given to recent tokens other than the target."""
+    recent = F.pad(batch.inputs, (_RECENT - 1, 0), value=END).unfold(1, _RECENT, 1).sort(2).values
+    wrong = (recent != batch.targets[..., None]) & (recent != END)
+    wrong[..., 1:] &= recent[..., 1:] != recent[..., :-1]
+    return -((1 - log_probs.gather(2, recent).exp()).clamp(min=1e-5).log() * wrong).sum(2)
 
 
 def _lower(x: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from harness.config import TrainConfig
 from harness.hardware import DTYPES
-from harness.models.base import Batch, Model
+from harness.models.base import Batch, Model, Objective
 from harness.models.shell import HashedEmbedding
 from harness.training.optimizers import MATRIX_STATE, MatrixRules, element_state, make_optimizer
 from harness.training.ranks import Ranks
@@ -36,7 +36,7 @@ class Engine:
         self.model, self.config, self.precision, self.ranks = model, config, precision, ranks
 
     def update(
-        self, batches: Sequence[Batch], weight: float, rate: float, feedback: float
+        self, batches: Sequence[Batch], weight: float, rate: float, objective: Objective
     ) -> Update:
         """One step on the sum of the batches' objectives times `weight`."""
         raise NotImplementedError
@@ -62,7 +62,7 @@ class Counting(Engine):
     one_pass = True
 
     def update(
-        self, batches: Sequence[Batch], weight: float, rate: float, feedback: float
+        self, batches: Sequence[Batch], weight: float, rate: float, objective: Objective
     ) -> Update:
         for batch in batches:
             self.model.count(batch)  # type: ignore[operator]
@@ -74,9 +74,8 @@ class Descending(Engine):
 
     def __init__(self, model: Model, config: TrainConfig, precision: str, ranks: Ranks) -> None:
         super().__init__(model.to(ranks.device), config, precision, ranks)
-        for module in model.modules():
-            if hasattr(module, "recompute"):
-                module.recompute = config.activation_checkpointing  # type: ignore[assignment]
+        if config.activation_checkpointing:
+            model.recompute_layers()
         self.optimizer = make_optimizer(model, config)
         self.parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
         rules = {p: group["rule"] for group in self.optimizer.param_groups for p in group["params"]}
@@ -115,15 +114,15 @@ class DataParallel(Descending):
         )
 
     def update(
-        self, batches: Sequence[Batch], weight: float, rate: float, feedback: float
+        self, batches: Sequence[Batch], weight: float, rate: float, objective: Objective
     ) -> Update:
         total = torch.zeros((), device=self.ranks.device)
         for batch in batches:
             with nullcontext() if batch is batches[-1] else self.accelerator.no_sync(self.wrapped):
                 with self._autocast():
-                    objective, nats = self.wrapped(batch, self.config.label_smoothing, feedback)
+                    loss, nats = self.wrapped(batch, objective)
                 # Ranks average their gradients, and the sum is wanted.
-                self.scaler.scale(objective * (weight * self.ranks.count)).backward()
+                self.scaler.scale(loss * (weight * self.ranks.count)).backward()
             total += nats.sum()
         self.scaler.unscale_(self.optimizer)
         norm = self._gradient_norm()

@@ -13,7 +13,7 @@ from harness.data.batches import BatchPlan, Piece, micro_batches, scoring_pieces
 from harness.data.shards import Shards
 from harness.data.tokenizer import END
 from harness.errors import Stopped
-from harness.models.base import Batch
+from harness.models.base import Batch, Objective
 from harness.rundir import Checkpoint, RunDir
 from harness.training.checkpoints import Uploader
 from harness.training.engines import Engine
@@ -60,7 +60,8 @@ class Trainer:
                 rate = self.schedule.rate(step, progress)
                 weight = 1 / max(tokens if config.loss == "token" else texts, 1)
                 feedback = config.feedback * (progress >= config.feedback_after)
-                update = self.engine.update(micro, weight, rate, feedback)
+                objective = Objective(config.label_smoothing, feedback, config.unlikelihood)
+                update = self.engine.update(micro, weight, rate, objective)
                 step += 1
 
                 signals = [

@@ -25,6 +25,8 @@ def make_optimizer(model: nn.Module, config: TrainConfig) -> torch.optim.Optimiz
     decay = config.weight_decay if config.optimizer in ("muon", "adamw") else 0.0
     groups: dict[tuple[str, float, float], list[nn.Parameter]] = defaultdict(list)
     for name, p in model.named_parameters():
+        if not p.requires_grad:
+            continue
         if muon and p in hashed:
             groups["rows", ADAGRAD_RATE, 0.0].append(p)
         elif p in embeddings:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from harness import hardware, storage
+from harness import bundle, hardware, storage
 from harness.config import Recipe
 from harness.data.prepare import adopt_settings, prepare, summarise
 from harness.data.shards import Shards
@@ -15,6 +15,8 @@ from harness.models import family
 from harness.models.shell import build_model
 from harness.recipe import BUDGETS, from_dict
 from harness.rundir import OPTIMIZER, WEIGHTS, Checkpoint, RunDir, Status
+from harness.training import transfer
+from harness.training.adversary import train_adversary
 from harness.training.engines import Counting, DataParallel, Engine
 from harness.training.loop import Trainer
 from harness.training.monitor import check_trackers
@@ -25,7 +27,14 @@ log = logging.getLogger(__name__)
 
 MAY_CHANGE = {
     *BUDGETS,
-    *("precision", "zero", "offload", "activation_checkpointing", "micro_tokens"),
+    *(
+        "adversary_texts",
+        "precision",
+        "zero",
+        "offload",
+        "activation_checkpointing",
+        "micro_tokens",
+    ),
     *("checkpoint_every", "checkpoint_minutes", "keep", "trackers", "spot_url", "timeout_minutes"),
 }
 """The `train` keys that say how long and on what a run trains, and not what it is."""
@@ -44,6 +53,10 @@ def train(recipe: Recipe) -> bool:
             shards.manifest  # noqa: B018 (a node that cannot see the shards is told why)
             torch.manual_seed(recipe.train.seed)
             model = build_model(recipe.model, recipe.data, shards.vocabulary)
+            if recipe.train.init_from and not last:
+                transfer.copy_weights(
+                    bundle.load(recipe.train.init_from), model, shards.vocabulary.schema
+                )
             engine = _engine(recipe)(model, recipe.train, precision, ranks)
             if last:
                 engine.load(
@@ -52,16 +65,18 @@ def train(recipe: Recipe) -> bool:
             Trainer(engine, recipe, shards, folder, job).run(
                 *((last.step, last.seconds) if last else (0, 0))
             )
+            if count := recipe.train.adversary_texts:
+                ranks.on_main(lambda: train_adversary(folder.url, count))
             status = "finished"
         except (Stopped, Superseded, KeyboardInterrupt):
             status = "stopped"
             raise
-        except torch.OutOfMemoryError as error:
-            raise UserError(
-                f"Out of memory. Lower train.micro_tokens={recipe.train.micro_tokens}, which does "
-                "not change the result, or set train.activation_checkpointing or train.zero."
-            ) from error
-        except RuntimeError as error:
+        except (RuntimeError, MemoryError) as error:
+            if hardware.is_out_of_memory(error):
+                raise UserError(
+                    f"Out of memory. Lower train.micro_tokens={recipe.train.micro_tokens}, which "
+                    "does not change the result, or model.width, or raise train.zero."
+                ) from error
             if not (isinstance(error, torch.distributed.DistError) or "gloo" in str(error).lower()):
                 raise
             status = None  # A launcher may yet restart the job.
@@ -92,9 +107,17 @@ def _open_run(
         )
     check_trackers(recipe.train)
     record = folder.record() if folder.exists() else None
+    tokenizer = None
     if record:
-        _check_same_run(from_dict(record["recipe"]), recipe, folder)
-    shards = prepare(recipe.data, recipe.data.shards or folder.own_shards_url)
+        if record.get("export"):
+            raise UserError(f"{folder.url} is an export. Give it as train.init_from, not run.dir.")
+        stored = from_dict(record["recipe"])
+        recipe = transfer.inherit(recipe, stored) if recipe.train.init_from else recipe
+        _check_same_run(stored, recipe, folder)
+    elif recipe.train.init_from:
+        earlier = bundle.load(recipe.train.init_from)
+        recipe, tokenizer = transfer.inherit(recipe, earlier.recipe), earlier.tokenizer
+    shards = prepare(recipe.data, recipe.data.shards or folder.own_shards_url, tokenizer)
     if record and record["data"] != shards.manifest.digest:
         raise UserError(
             f"{folder.url} was trained on other data than {shards.url}. Use another run.dir."

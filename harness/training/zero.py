@@ -14,7 +14,7 @@ from torch import Tensor
 
 from harness.config import TrainConfig
 from harness.errors import import_extra
-from harness.models.base import Batch, Model
+from harness.models.base import Batch, Model, Objective
 from harness.training.engines import FIRST_LOSS_SCALE, Descending, Tensors, Update
 from harness.training.optimizers import MATRIX_STATE, element_state
 from harness.training.ranks import Ranks
@@ -69,14 +69,14 @@ class Zero(Descending):
         self.load(first, {})  # In 16 bits, DeepSpeed has rounded its master weights.
 
     def update(
-        self, batches: Sequence[Batch], weight: float, rate: float, feedback: float
+        self, batches: Sequence[Batch], weight: float, rate: float, objective: Objective
     ) -> Update:
         total = torch.zeros((), device=self.ranks.device)
         self.set_rates(rate)
         for batch in batches:
             self.engine.set_gradient_accumulation_boundary(batch is batches[-1])
-            objective, nats = self.engine(batch, self.config.label_smoothing, feedback)
-            self.engine.backward(objective * (weight * self.ranks.count * _ACCUMULATION))
+            loss, nats = self.engine(batch, objective)
+            self.engine.backward(loss * (weight * self.ranks.count * _ACCUMULATION))
             total += nats.sum()
             norm = self._set_directions() if self.rules and batch is batches[-1] else None
             self.engine.step()

@@ -35,7 +35,7 @@ def nats(writer, *pieces):
 
 def test_every_family_is_covered(tmp_path):
     covered = {load_recipe(tiny.settings(tmp_path, *s)).model.family for s in tiny.SIZES.values()}
-    assert covered == set(family_names())
+    assert covered == set(family_names()) - {"pretrained"}  # It has test_pretrained.py.
 
 
 def test_steps_equal_the_forward_pass(writer):
