@@ -15,7 +15,7 @@ AWS_ERRORS = (BotoCoreError, ClientError)
 
 def client(service: str) -> Any:
     config = Config(retries={"mode": "standard", "max_attempts": 5})
-    return boto3.Session().client(service, config=config)
+    return boto3.client(service, config=config)
 
 
 @contextmanager
