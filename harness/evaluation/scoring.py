@@ -128,8 +128,8 @@ def _nats(writer: Writer, rows: list[Row]) -> np.ndarray:
     """In bf16 where that is fast, unless the run asks for fp32: this is most of the work."""
     device = writer.model.device
     best = hardware.choose_precision("auto", device)
-    enabled = best == "bf16" and writer.recipe.train.precision != "fp32"
-    with torch.autocast(device.type, torch.bfloat16, enabled=enabled):
+    exact = "fp32" in (writer.recipe.train.precision, writer.recipe.decode.precision)
+    with torch.autocast(device.type, torch.bfloat16, enabled=best == "bf16" and not exact):
         return writer.nats(rows)
 
 

@@ -87,7 +87,12 @@ def test_a_model_that_memorised_fifty_rows_is_flagged_as_copying(workshop):
 
 def test_looping_text_is_flagged(workshop):
     # Greedy search in a bigram model must go round in circles if it may not stop.
-    looping = ["model.family=ngram", "model.order=2", "decode.strategy=greedy"]
+    looping = [
+        "model.family=ngram",
+        "model.order=2",
+        "decode.strategy=greedy",
+        "decode.no_repeat=0",
+    ]
     run = workshop.train("looping", *looping, "decode.min_tokens=60", "decode.max_tokens=60")
     found = levels(evaluate(run))
     assert (found["looping"], found["variety"]) == ("bad", "bad")

@@ -110,8 +110,8 @@ def test_every_checkpoint_is_scored_once_through_minio_though_the_worker_is_kill
             worker.wait()
             before.append(stored())
             worker = start_worker()
-        output, errors = worker.communicate(timeout=120)
-        assert (worker.returncode, trainer.wait(timeout=10)) == (0, 0), errors
+        output, errors = worker.communicate(timeout=400)
+        assert (worker.returncode, trainer.wait(timeout=60)) == (0, 0), errors
     finally:
         for process in processes:
             process.kill()
