@@ -69,6 +69,8 @@ def outside_judge() -> Judge:
 
 def agreement(rows: Sequence[Row], label: Callable[[Row], int | None], judge: Judge) -> Estimate:
     known = [row for row in rows if label(row) is not None]
+    if not known:
+        return Estimate(np.nan, np.nan, np.nan)
     said = judge([row.text for row in known]) > 0.5
     return mean(said == np.array([label(row) for row in known]))
 
@@ -80,7 +82,8 @@ def main() -> None:
     parser.add_argument("--judge", choices=["outside", "linear"], default="outside")
     parser.add_argument("-n", type=int, default=2, help="texts for each name and rating")
     parser.add_argument("--order", action="store_true", help="also judge ratings 2, 3 and 4")
-    args = parser.parse_args()
+    parser.add_argument("--names", type=lambda s: s.split(","), help="use these, comma-separated")
+    args = parser.parse_intermixed_args()
 
     writer = harness.load(args.run)
     shards = Shards(writer.folder.shards_url)
@@ -88,7 +91,7 @@ def main() -> None:
     by_venue = linear_judge(training[:JUDGE_ROWS], venue)
     outside = args.judge == "outside"
     by_mood = outside_judge() if outside else linear_judge(training[:JUDGE_ROWS], polarity)
-    names = sorted({row.conditions["name"] for row in held_out})
+    names = args.names or sorted({row.conditions["name"] for row in held_out})
 
     def write(ratings: str, setting: str) -> list[Row]:
         decode = parse_overrides([f"decode.{item}" for item in setting.split()]).get("decode", {})

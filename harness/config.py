@@ -21,6 +21,9 @@ from harness.errors import UserError, choices
 
 Kind = Literal["text", "category", "number", "keywords", "image"]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Automatic = Literal[
+    "model.dropout", "model.hashed_rows", "train.batch_tokens", "train.weight_decay"
+]
 Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=60)]
 Words = Annotated[
     list[Word],
@@ -114,6 +117,8 @@ class ModelConfig(Section):
     """How many tokens each of its look-ups spans."""
     pointer: bool = False
     """Let the model copy tokens from `text` and `keywords` conditions."""
+    agenda: bool = False
+    """With the pointer, tell the decoder which of those tokens it has yet to write."""
     text_pooling: Literal["mean", "rnn"] = "mean"
     """How a `text` condition becomes one vector."""
     image_backbone: str | None = None
@@ -127,6 +132,11 @@ class TrainConfig(Section):
     """The budget in wall-clock minutes from the first batch."""
     epochs: PositiveFloat | None = None
     """The budget in passes over the data."""
+    max_epochs: PositiveFloat | None = None
+    """End sooner, after this many passes, so that a small table is not learned by heart. Setting
+    a budget clears it."""
+    automatic: list[Automatic] = []
+    """Keys to fit to the data and the budget. Setting a key takes it off the list."""
     batch_tokens: Annotated[int, Field(ge=8)] = 4096
     """Tokens in the global batch, whatever the number of ranks."""
     micro_tokens: PositiveInt = 16_384
@@ -154,7 +164,9 @@ class TrainConfig(Section):
     label_smoothing: Share = 0.0
     """The share of each target spread over the vocabulary."""
     condition_dropout: Share = 0.1
-    """How often each condition is hidden, which teaches the model to do without it."""
+    """How often each condition is hidden, and how often all are, so that they can be left out."""
+    name_dropout: Share = 0.0
+    """How often the `data.group` column loses its rare words, so that unseen names work."""
     feedback: Annotated[float, Field(ge=0, le=1)] = 0.0
     """The share of input tokens replaced by the model's own samples."""
     feedback_after: Share = 0.5
@@ -294,6 +306,10 @@ class Recipe(Section):
 
     def check(self) -> None:
         """Refuse settings of different sections that cannot work together."""
+        if self.decode.adversary:
+            raise UserError(
+                "No discriminator exists in training. Give decode.adversary to generate."
+            )
         if self.model.family in ("pretrained", "ngram"):
             for key in ("feedback", "unlikelihood"):
                 if getattr(self.train, key):

@@ -169,7 +169,10 @@ def _merge(merged: Layer, layer: Layer) -> None:
     """Later keys replace earlier ones whole."""
     data, train, model = (layer.get(name) or {} for name in ("data", "train", "model"))
     if any(train.get(budget) is not None for budget in BUDGETS):
-        merged["train"].update(dict.fromkeys(BUDGETS))
+        merged["train"].update(dict.fromkeys([*BUDGETS, "max_epochs"]))
+    given = {f"{section}.{key}" for section in SECTIONS for key in layer.get(section) or {}}
+    if isinstance(automatic := merged["train"].get("automatic"), list):
+        merged["train"]["automatic"] = [key for key in automatic if key not in given]
     group = merged["data"].get("group")
     if (
         isinstance(data.get("conditions"), dict)

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 OUTAGE_SECONDS = 120.0
 LINK_SECONDS = 6 * 3600  # A link signed by an instance role lasts no longer.
-_S3_OPTIONS = {
+_S3_OPTIONS: dict[str, Any] = {
     "use_listings_cache": False,  # Other machines write to the same folders.
     "config_kwargs": {"connect_timeout": 5, "read_timeout": 15, "signature_version": "s3v4"},
 }
@@ -219,6 +219,10 @@ def fingerprint(fs: AbstractFileSystem, path: str) -> str:
 def link(fs: AbstractFileSystem, path: str) -> str:
     """An address that a browser can open."""
     if "s3" in fs.protocol:
+        if not fs.s3.meta.config.s3 and fs.s3.meta.endpoint_url.endswith(".amazonaws.com"):
+            # The global host redirects to a new bucket's region, which breaks the signature.
+            regional = _S3_OPTIONS["config_kwargs"] | {"s3": {"addressing_style": "virtual"}}
+            fs = fsspec.filesystem("s3", config_kwargs=regional)
         return fs.sign(path, expiration=LINK_SECONDS)
     return path if "file" in fs.protocol else fs.unstrip_protocol(path)
 

@@ -9,11 +9,16 @@ model:
   heads: 2
   feed_forward: 384
   hashed_rows: 65536
+  pointer: true
 train:
   minutes: 2
+  max_epochs: 8
+  automatic: [model.dropout, model.hashed_rows, train.batch_tokens, train.weight_decay]
   batch_tokens: 2048
   embedding_rate: 0.15
   learning_rate: 0.006
+  name_dropout: 0.5
+decode: {guidance: 3, max_tokens: 600, batch_size: 100}
 evaluate:
   prompts:
     - {name: Bob's Bodacious BBQ, stars: 5}

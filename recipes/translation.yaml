@@ -13,7 +13,7 @@ model:
   tie_embeddings: true
   dropout: 0.2
 train:
-  minutes: 12
+  minutes: 10
   batch_tokens: 2048
   embedding_rate: 0.05
   muon_rate: 0.01
@@ -21,5 +21,5 @@ train:
   warmup_steps: 50
   label_smoothing: 0.1
   condition_dropout: 0
-decode: {strategy: beam, beam: 5, max_tokens: 100}
+decode: {strategy: beam, beam: 5, max_tokens: 100, no_repeat: 0}
 evaluate: {references: true, tokenize: none}

@@ -6,6 +6,7 @@ model:
   dilations: [2, 4, 8, 16, 32]
   hashed_orders: [2, 3, 4, 6]
   hashed_rows: 131072
+  pointer: false
 train: {batch_tokens: 4096}
-decode: {max_tokens: 1200}
+decode: {guidance: 1.5, max_tokens: 1500}
 evaluate: {samples: 100}

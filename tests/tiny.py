@@ -25,7 +25,12 @@ SIZES = {
     "classic": ["model.style=classic", "model.encoder_layers=1", "model.feed_forward=64"],
     "encoder": ["model.encoder_layers=1", "model.feed_forward=64", "model.pointer=true"],
     "wavenet": ["model.family=wavenet", "model.dilations=[2, 0, 4]", "model.first_filter=3"],
-    "gru": ["model.family=gru", "model.pointer=true", "model.tie_embeddings=true"],
+    "gru": [
+        "model.family=gru",
+        "model.pointer=true",
+        "model.agenda=true",
+        "model.tie_embeddings=true",
+    ],
     "lstm": ["model.family=lstm"],
     "ngram": ["model.family=ngram"],
 }

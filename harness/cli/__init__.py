@@ -10,7 +10,7 @@ import click
 
 from harness.cli import cluster, evaluate, generate, share, train
 from harness.cli.terminal import printable
-from harness.errors import HarnessError
+from harness.errors import HarnessError, Stopped
 
 
 class _Commands(click.Group):
@@ -19,7 +19,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except HarnessError as error:
             if str(error):
-                click.echo(f"Error: {printable(str(error))}", err=True)
+                label = "" if isinstance(error, Stopped) else "Error: "
+                click.echo(label + printable(str(error)), err=True)
             sys.exit(error.status)
         except KeyboardInterrupt:
             sys.exit(128 + signal.SIGINT)

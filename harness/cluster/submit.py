@@ -12,12 +12,10 @@ from harness.cluster.job import Job, JobFolder
 from harness.cluster.package import code_files
 from harness.cluster.settings import Cluster
 from harness.config import Recipe
-from harness.data.prepare import prepare, summarise
 from harness.data.shards import Shards
 from harness.errors import UserError
-from harness.recipe import from_dict
 from harness.rundir import RunDir
-from harness.training.start import _check_same_run
+from harness.training.preflight import prepare_run
 
 log = logging.getLogger(__name__)
 
@@ -88,19 +86,14 @@ def _move_to_bucket(cluster: Cluster, recipe: Recipe) -> Recipe:
     """The recipe for the nodes. Preparing here checks every row, and keeps GPUs from waiting."""
     moved = recipe.model_copy(deep=True)
     moved.run.dir = _run_url(cluster, str(recipe.run.dir))
-    run = RunDir(moved.run.dir)
-    record = run.record() if run.exists() else None
-    if record:
-        _check_same_run(from_dict(record["recipe"]), recipe, run)
-    shards = prepare(recipe.data, recipe.data.shards or run.own_shards_url)
-    if record and record["data"] != shards.manifest.digest:
+    if (earlier := recipe.train.init_from) and not earlier.startswith(f"{cluster.url}/"):
         raise UserError(
-            f"{run.url} was trained on other data than {shards.url}. Use another run.dir."
+            f"Nodes cannot read train.init_from={earlier}. Export it to {cluster.url}/runs/NAME."
         )
-    log.info(summarise(shards.manifest))
+    moved, shards = prepare_run(moved, RunDir(moved.run.dir))
     moved.data.shards = _readable_url(cluster, shards)
     moved.data.path = moved.data.valid = None
-    moved.evaluate.inline = False
+    moved.evaluate.inline, moved.train.automatic = False, []
     return moved
 
 

@@ -16,7 +16,7 @@ class TextEncoder(Encoder):
             nn.RNN(width, width, batch_first=True) if self.model.text_pooling == "rnn" else None
         )
 
-        # Added to the input as it is, the vector would read as if those words had just been written.
+        # Added to the input unchanged, it would read as if those words had just been written.
         self.project = nn.Linear(width, width, bias=False)
 
     def features(self, cells: Sequence[str | None]) -> Features:

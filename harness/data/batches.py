@@ -13,7 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.data import keywords
+from harness.config import TrainConfig
+from harness.data import keywords, names
 from harness.data.rows import Conditions, Row
 from harness.data.shards import Shard, Shards
 from harness.data.tokenizer import END
@@ -76,10 +77,9 @@ class _Window:
 
 
 class BatchPlan:
-    def __init__(
-        self, shards: Shards, batch_tokens: int, context: int, seed: int, condition_dropout: float
-    ) -> None:
-        self._shards, self._seed, self._dropout = shards, seed, condition_dropout
+    def __init__(self, shards: Shards, config: TrainConfig, context: int) -> None:
+        self._shards, self._config, self._seed = shards, config, config.seed
+        batch_tokens = config.batch_tokens
         self._context = min(context, batch_tokens)
         self._columns = shards.vocabulary.schema.columns
         train = shards.manifest.train
@@ -153,11 +153,18 @@ class BatchPlan:
         self, row: Row, tokens: np.ndarray, start: int, end: int, rng: np.random.Generator
     ) -> Piece:
         conditions = dict(row.conditions)
+        # Guidance contrasts with no condition at all, which single drops would seldom give.
+        blank = len(conditions) > 1 and rng.random() < self._config.condition_dropout
         for name, column in self._columns.items():
-            if rng.random() < self._dropout:
+            if blank or rng.random() < self._config.condition_dropout:
                 conditions[name] = None
             elif column.drawn:
                 conditions[name] = keywords.draw(row.text, rng)
+            elif column.kind == "text" and column.values and (value := conditions[name]):
+                hide = rng.random() < self._config.name_dropout
+                conditions[name] = (
+                    names.disguise(value, row.text, column.index, rng) if hide else value
+                )
         return Piece(_framed(tokens)[start : end + 1], conditions, first=start == 0)
 
 

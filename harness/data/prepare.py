@@ -11,7 +11,7 @@ from contextlib import closing
 from typing import Any
 
 from harness.config import DataConfig
-from harness.data import cleaning, keywords, pretrained, source
+from harness.data import cleaning, keywords, names, pretrained, source
 from harness.data.rows import MAX_CATEGORIES, Column, Row, Schema
 from harness.data.shards import Manifest, Shard, Shards, Split
 from harness.data.split import SplitTable
@@ -132,15 +132,18 @@ def _check_same_data(config: DataConfig, shards: Shards) -> None:
 def _fit(table: SplitTable, config: DataConfig, tokenizer: Tokenizer | None) -> Vocabulary:
     columns = _fit_columns(table.rows("train"), config)
     texts = [name for name, kind in config.conditions.items() if kind in ("text", "keywords")]
-    sample, size = [], 0
+    sample, size, groups = [], 0, set()
     for row in table.rows("train"):
         cells = [
             cleaning.clean(cell, config) for name in texts if (cell := row.conditions.get(name))
         ]
         sample += [row.text, *cells]
+        groups.add(row.conditions.get(config.group or "") or "")
         size += len(row.text) + sum(map(len, cells))
         if size > SAMPLE_CHARACTERS:
             break
+    if config.group and config.conditions.get(config.group) == "text":
+        columns[config.group].values = names.shared_words(groups)
     schema = Schema(columns=columns, lossless=config.lossless, synthetic=config.path is None)
     if config.pretrained:
         tokenizer, ids = pretrained.borrow_tokenizer(config.pretrained)

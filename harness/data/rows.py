@@ -29,7 +29,7 @@ class Row:
 class Column(BaseModel):
     kind: Kind
     values: list[str] = []
-    """A category's labels, or the words that keywords know, in their usual spelling."""
+    """A category's labels, the words that keywords know, or those that several names share."""
     mean: float = 0.0
     deviation: float = 1.0
     drawn: bool = False

@@ -89,7 +89,7 @@ def propose_recipe(url: str, text: str | None = None, encoding: str = "utf-8") -
         ),
         f"  group: {_quoted(next(repeated, None))}  # Never in both training and validation.",
         "train:",
-        "  minutes: 2  # A longer budget gives better text.",
+        "  # minutes: 10  # Left out, 2 minutes or 8 passes over the rows, whichever is less.",
         "evaluate:",
         "  prompts: []  # Conditions to show in the report. Left empty, held-out ones.",
     ]

@@ -57,7 +57,9 @@ class Hypotheses:
     def _step(self) -> None:
         last = self.tokens[..., -1]
         log_probs = self._model.step(last.repeat(2, 1) if self._guided else last, self._state)
-        self._next, self._without = log_probs[: len(last)], log_probs[len(last) :]
+        self._next = log_probs[: len(last)]
+        # Guiding towards what is copied would repeat a name for ever.
+        self._to_contrast = log_probs if self._state.uncopied is None else self._state.uncopied
 
     def _append(self, tokens: Tensor) -> None:
         self.tokens = torch.cat([self.tokens, tokens[..., None]], 2)
@@ -75,7 +77,8 @@ class Hypotheses:
         if self._words.count:
             scores += self._words.bias(self._matched, step, self.limit - step).to(scores.device)
         if self._guided:
-            return rules.guide(scores, self._next, self._without, self._config.guidance)
+            given, without = self._to_contrast.chunk(2)
+            return rules.guide(scores, given - without, self.tokens, self._config.guidance)
         return scores
 
     def text(self, example: int, copy: int, *, ends: bool) -> Decoded:

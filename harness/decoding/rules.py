@@ -13,15 +13,16 @@ _PLAUSIBLE = 0.02
 """Guidance chooses among tokens at least this likely, relative to the likeliest."""
 
 
-def guide(scores: Tensor, given: Tensor, without: Tensor, strength: float) -> Tensor:
-    """Favour the tokens that the condition makes more likely.
+def guide(scores: Tensor, contrast: Tensor, tokens: Tensor, strength: float) -> Tensor:
+    """Favour the tokens that the condition makes likelier, by `contrast`, until they are used.
 
     The end keeps its probability, or texts would be as long as guidance likes and not as people's.
     """
     ending = scores[..., END].clamp(max=-1e-6)
     scores[..., END] = -torch.inf
     implausible = scores < scores.amax(2, keepdim=True) + math.log(_PLAUSIBLE)
-    pushed = torch.add(scores, given - without, alpha=strength - 1)
+    contrast.scatter_(2, tokens, contrast.gather(2, tokens).clamp(max=0))
+    pushed = torch.add(scores, contrast, alpha=strength - 1)
     guided = pushed.masked_fill_(implausible, -torch.inf).log_softmax(2)
     guided += (-ending.expm1()).log()[..., None]
     guided[..., END] = ending

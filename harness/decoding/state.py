@@ -25,6 +25,8 @@ class State:
     """(N, …)."""
     history: dict[str, Tensor] = field(default_factory=dict)
     """(N, heads, capacity, size), filled up to `position`."""
+    uncopied: Tensor | None = None
+    """(B, K, V): the last step's log probabilities before a pointer added to them."""
 
     def select(self, rows: Tensor, examples: Tensor | None = None) -> None:
         """Continue with these hypotheses, which belong to these examples (or to all)."""

@@ -20,6 +20,7 @@ from harness.data.batches import Piece
 from harness.data.rows import Conditions
 from harness.data.tokenizer import END
 from harness.decoding.state import State
+from harness.errors import UserError
 
 _LARGE = 5_000_000
 
@@ -69,7 +70,10 @@ class Model(nn.Module):
         return {name: p.detach() for name, p in self.named_parameters() if p.requires_grad}
 
     def load_weights(self, weights: dict[str, Tensor]) -> None:
-        for name, tensor in self.weights().items():
+        own = self.weights()
+        if {k: t.shape for k, t in own.items()} != {k: t.shape for k, t in weights.items()}:
+            raise UserError("The checkpoint does not fit the run's recipe. Restore its run.json.")
+        for name, tensor in own.items():
             tensor.copy_(weights[name])
 
     @property

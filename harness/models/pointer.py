@@ -6,6 +6,9 @@ from torch import Tensor, nn
 from harness.conditioning.base import Condition
 from harness.models.layers import zero_linear
 
+_MID_WORD = 5.0
+"""Nats against starting to copy in the middle of a word."""
+
 
 def matches(tokens: Tensor, condition: Condition) -> Tensor:
     """(B, T, S): where the token just read stands in the condition."""
@@ -29,12 +32,14 @@ class Agenda(nn.Module):
 class Pointer(nn.Module):
     """Shares the probability between the vocabulary (position 0) and the condition's tokens."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, pieces: list[bytes]) -> None:
         super().__init__()
-        self.query = zero_linear(width, width)
-        self.cues = nn.Linear(width, 3)
-        nn.init.zeros_(self.cues.weight)
-        self.cues.bias.data = torch.tensor([-4.0, 0.0, 3.0])
+        self.inside_word: Tensor
+        self.register_buffer("inside_word", torch.tensor([not p[:1].isspace() for p in pieces]))
+        self.key = zero_linear(width, width)
+        # How much to favour any copy, a token already written, and the one after the last.
+        self.cues = nn.Parameter(torch.zeros(3, width))
+        self.habits = nn.Parameter(torch.tensor([-4.0, 0.0, 3.0]))
 
     def forward(
         self, hidden: Tensor, read: Tensor, written: Tensor, condition: Condition
@@ -42,9 +47,14 @@ class Pointer(nn.Module):
         """(B, T, S) log shares."""
         copyable = condition.tokens[:, None] > 0
         follows = read.roll(1, 2) & copyable
-        to_copy, to_repeat, to_continue = self.cues(hidden).float().split(1, 2)
-        scores = (self.query(hidden) @ condition.sequence.mT).float() * hidden.shape[-1] ** -0.5
+        keys = self.key(condition.sequence) * hidden.shape[-1] ** -0.5
+        keys = torch.cat([keys, self.cues.to(keys.dtype).expand(len(keys), -1, -1)], 1)
+        scores, cues = (hidden @ keys.mT).float().split([read.shape[2], 3], 2)
+        to_copy, to_repeat, to_continue = (cues + self.habits).split(1, 2)
         scores = scores + to_copy * copyable + to_repeat * written + to_continue * follows
+        scores = scores - _MID_WORD * (
+            self.inside_word[condition.tokens][:, None] & copyable & ~follows
+        )
         closed = ~copyable
         closed[..., 0] = False
         return scores.masked_fill(closed, -torch.inf).log_softmax(2)

@@ -59,8 +59,12 @@ class LanguageModel(Model):
         self.decoder: Decoder = family(config.family).Decoder(config)
         self.head = Head(self.embedding, config.tie_embeddings)
         copyable = {"text", "keywords"} & {c.kind for c in vocabulary.schema.columns.values()}
-        self.agenda = pointer.Agenda(width) if config.pointer and copyable else None
-        self.pointer = pointer.Pointer(width) if self.agenda else None
+        self.agenda = None
+        self.pointer = None
+        if config.pointer and copyable:
+            self.pointer = pointer.Pointer(width, vocabulary.tokenizer.pieces)
+        if self.pointer and config.agenda:
+            self.agenda = pointer.Agenda(width)
 
     def features(self, conditions: Sequence[Conditions]) -> list[Features]:
         like = self.conditioner.first
@@ -110,18 +114,21 @@ class LanguageModel(Model):
             [state.own["recent"][:, 1:], tokens.reshape(-1, 1)], 1
         )
         x = self._embed(recent.view(*tokens.shape, -1))
-        if self.agenda:
+        if self.pointer:
             condition = Condition(
                 *(state.shared[f"condition.{f}"] for f in Condition.__match_args__)
             )
             read = pointer.matches(tokens, condition)
             written = state.own["written"].view_as(read).logical_or_(read)
+        if self.agenda:
             x = x + self.agenda(written, condition)
         hidden = self.decoder.step(x, state)
         state.position += 1
         if not self.pointer:
             return self.head(hidden)
-        return self._log_probs(hidden, self.pointer(hidden, read, written, condition), condition)
+        shares = self.pointer(hidden, read, written, condition)
+        state.uncopied = self.head(hidden)
+        return pointer.mix_log_probs(state.uncopied, shares, condition)
 
     def _condition(self, features: list[Features], rows: int) -> Condition:
         condition = self.conditioner(features, self.embedding, rows)
@@ -136,9 +143,10 @@ class LanguageModel(Model):
     def _read(self, inputs: Tensor, condition: Condition) -> tuple[Tensor, Tensor | None]:
         """Hidden states (B, T, D), and the pointer's shares."""
         x = self._embed(F.pad(inputs, (self.span - 1, 0), value=END).unfold(1, self.span, 1))
-        if self.agenda:
+        if self.pointer:
             read = pointer.matches(inputs, condition)
             written = read.cumsum(1) > 0
+        if self.agenda:
             x = x + self.agenda(written, condition)
         hidden = _lower(self.decoder(self.dropout(x), condition))
         return hidden, self.pointer(hidden, read, written, condition) if self.pointer else None

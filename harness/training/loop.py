@@ -31,9 +31,7 @@ class Trainer:
         self.engine, self.ranks, self.config = engine, engine.ranks, recipe.train
         self.folder, self.job = folder, job
         config, context = recipe.train, recipe.model.context
-        self.plan = BatchPlan(
-            shards, config.batch_tokens, context, config.seed, config.condition_dropout
-        )
+        self.plan = BatchPlan(shards, config, context)
         self.schedule = Schedule(config, self.plan.steps_per_epoch, one_pass=engine.one_pass)
         self.uploader = Uploader(folder, config.keep)
         self.valid = _validation_pieces(shards, context, config.valid_tokens)

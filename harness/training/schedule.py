@@ -11,8 +11,8 @@ class Schedule:
     def __init__(self, config: TrainConfig, steps_per_epoch: int, *, one_pass: bool) -> None:
         self._config = config
         self._steps = config.steps or math.ceil((config.epochs or 0) * steps_per_epoch) or math.inf
-        if one_pass:
-            self._steps = min(self._steps, steps_per_epoch)
+        if most := 1 if one_pass else config.max_epochs:
+            self._steps = min(self._steps, math.ceil(most * steps_per_epoch))
         self._seconds = 60 * (config.minutes or math.inf)
 
     def progress(self, step: int, seconds: float) -> float:

@@ -8,36 +8,22 @@ import torch
 
 from harness import bundle, hardware, storage
 from harness.config import Recipe
-from harness.data.prepare import adopt_settings, prepare, summarise
+from harness.data.prepare import adopt_settings
 from harness.data.shards import Shards
 from harness.errors import HarnessError, Stopped, Superseded, UserError
 from harness.models import family
 from harness.models.shell import build_model
-from harness.recipe import BUDGETS, from_dict
 from harness.rundir import OPTIMIZER, WEIGHTS, Checkpoint, RunDir, Status
 from harness.training import transfer
 from harness.training.adversary import train_adversary
 from harness.training.engines import Counting, DataParallel, Engine
 from harness.training.loop import Trainer
 from harness.training.monitor import check_trackers
+from harness.training.preflight import prepare_run
 from harness.training.ranks import Ranks
 from harness.training.zero import Zero
 
 log = logging.getLogger(__name__)
-
-MAY_CHANGE = {
-    *BUDGETS,
-    *(
-        "adversary_texts",
-        "precision",
-        "zero",
-        "offload",
-        "activation_checkpointing",
-        "micro_tokens",
-    ),
-    *("checkpoint_every", "checkpoint_minutes", "keep", "trackers", "spot_url", "timeout_minutes"),
-}
-"""The `train` keys that say how long and on what a run trains, and not what it is."""
 
 
 def train(recipe: Recipe) -> bool:
@@ -106,23 +92,7 @@ def _open_run(
             "shard. Run it on one rank, with train.zero=0."
         )
     check_trackers(recipe.train)
-    record = folder.record() if folder.exists() else None
-    tokenizer = None
-    if record:
-        if record.get("export"):
-            raise UserError(f"{folder.url} is an export. Give it as train.init_from, not run.dir.")
-        stored = from_dict(record["recipe"])
-        recipe = transfer.inherit(recipe, stored) if recipe.train.init_from else recipe
-        _check_same_run(stored, recipe, folder)
-    elif recipe.train.init_from:
-        earlier = bundle.load(recipe.train.init_from)
-        recipe, tokenizer = transfer.inherit(recipe, earlier.recipe), earlier.tokenizer
-    shards = prepare(recipe.data, recipe.data.shards or folder.own_shards_url, tokenizer)
-    if record and record["data"] != shards.manifest.digest:
-        raise UserError(
-            f"{folder.url} was trained on other data than {shards.url}. Use another run.dir."
-        )
-    log.info("%s", summarise(shards.manifest))
+    recipe, shards = prepare_run(recipe, folder)
     data = adopt_settings(recipe.data, shards)
     data.shards = data.shards and storage.absolute(data.shards)
     recipe = recipe.model_copy(update={"data": data})
@@ -142,16 +112,3 @@ def _open_run(
         *(folder.url, ranks.count, machine["device"], precision),
     )
     return recipe, job, last
-
-
-def _check_same_run(stored: Recipe, given: Recipe, folder: RunDir) -> None:
-    for section, free in [("model", set()), ("train", MAY_CHANGE)]:
-        before, now = (
-            getattr(r, section).model_dump(mode="json", exclude=free) for r in (stored, given)
-        )
-        for key, value in before.items():
-            if now.get(key) != value:
-                raise UserError(
-                    f"{folder.url} is a run with {section}.{key}={value}, not {now.get(key)}. "
-                    "Use that value to resume it, or another run.dir for a new run."
-                )

@@ -16,7 +16,9 @@ def inherit(recipe: Recipe, earlier: Recipe) -> Recipe:
         raise UserError(f"train.init_from={recipe.train.init_from} only counts. Train afresh.")
     data = recipe.data.model_copy(update=earlier.data.model_dump(include=_TOKENIZER_SETTINGS))
     model = earlier.model.model_copy(update={"dropout": recipe.model.dropout})
-    return recipe.model_copy(update={"data": data, "model": model})
+    still_open = [key for key in recipe.train.automatic if key != "model.hashed_rows"]
+    train = recipe.train.model_copy(update={"automatic": still_open})
+    return recipe.model_copy(update={"data": data, "model": model, "train": train})
 
 
 def copy_weights(earlier: Writer, model: Model, schema: Schema) -> None:

@@ -100,7 +100,7 @@ class Zero(Descending):
         directions = self.matrices.directions(mine, self.rules)
         for name in self.rules:
             direction = self._from_owner(name, directions.get(name), self.shapes[name])
-            self.whole.safe_set_full_grad(self.parameters[name], self._divisible(direction))
+            self._set("grad", self.parameters[name], direction)
         for group in self.optimizer.param_groups:
             group["gain"] = scale  # DeepSpeed will divide the directions by the loss scale.
         return norm
@@ -112,10 +112,15 @@ class Zero(Descending):
         dist.broadcast(value, self.owners[name])
         return value
 
-    def _divisible(self, whole: Tensor) -> Tensor:
-        """Stage 3 cuts a tensor into equal parts, and does not pad it first."""
-        flat = whole.to(self.ranks.device).flatten()
-        return torch.nn.functional.pad(flat, (0, -len(flat) % self.ranks.count))
+    def _set(self, what: str, p: Tensor, whole: Tensor, *key: str) -> None:
+        """Set a parameter's `fp32_param`, `grad` or `optimizer_state` from a whole tensor."""
+        value, scope = whole.to(self.ranks.device), "full"
+        if self.config.zero == 3:  # Its own cutting fails unless the ranks divide the size.
+            padded = torch.nn.functional.pad(
+                value.flatten(), (0, -value.numel() % self.ranks.count)
+            )
+            value, scope = padded.chunk(self.ranks.count)[self.ranks.rank], "local"
+        getattr(self.whole, f"safe_set_{scope}_{what}")(p, value, *key)
 
     def nats(self, batch: Batch) -> Tensor:
         return self.engine(batch)[1]
@@ -146,7 +151,7 @@ class Zero(Descending):
             if "step" in own and "step" in state:
                 own["step"].copy_(state["step"])
         for name, p in self.parameters.items():
-            self.whole.safe_set_full_fp32_param(p, self._divisible(weights[name]))
+            self._set("fp32_param", p, weights[name])
             if self.config.zero < 3:  # Stage 3 updates the working copy itself.
                 p.data.copy_(weights[name])
             if rule := self.rules.get(name):
@@ -155,9 +160,7 @@ class Zero(Descending):
                     self.matrices.state[key] = state[key].to(device)
             elif "step" in state:
                 for key in element_state(self.config):
-                    self.whole.safe_set_full_optimizer_state(
-                        p, self._divisible(state[f"{name}.{key}"]), key
-                    )
+                    self._set("optimizer_state", p, state[f"{name}.{key}"], key)
 
     def _allocate_state(self) -> None:
         """DeepSpeed links to the state once, before torch would have allocated all of it."""

@@ -10,6 +10,7 @@ model:
   hashed_rows: 0
 train:
   epochs: 3
+  automatic: []
   batch_tokens: 524288
   micro_tokens: 16384
   valid_tokens: 262144
@@ -19,6 +20,7 @@ train:
   embedding_rate: 0.02
   weight_decay: 0.1
   warmup_steps: 300
+  name_dropout: 0.1
   zero: 1
   checkpoint_minutes: 10
 evaluate: {samples: 100, max_bytes: 200000}

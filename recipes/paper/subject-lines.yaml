@@ -26,4 +26,4 @@ train:
   schedule: constant
   warmup_steps: 1
   condition_dropout: 0
-decode: {strategy: beam, beam: 5, max_tokens: 20, polish: true}
+decode: {strategy: beam, beam: 5, max_tokens: 20, polish: true, no_repeat: 0}

@@ -36,7 +36,7 @@ train:
   loss: text
   condition_dropout: 0
   checkpoint_minutes: 10
-decode: {strategy: beam, beam: 20, max_tokens: 300, batch_size: 4}
+decode: {strategy: beam, beam: 20, max_tokens: 300, batch_size: 4, no_repeat: 0}
 evaluate:
   samples: 16
   max_bytes: 100000

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.config import DataConfig
+from harness.config import DataConfig, TrainConfig
 from harness.data import cleaning, prepare
 from harness.data.batches import BatchPlan, scoring_pieces
 from harness.data.tokenizer import END, fit_tokenizer
@@ -104,7 +104,7 @@ def test_an_epoch_has_every_token_once_on_any_ranks(tmp_path, monkeypatch, files
     monkeypatch.setattr(prepare, "SHARD_CHARACTERS", size // files)
     shards = shards_of(tmp_path, rows)
     assert len(shards.manifest.train) == files
-    plan = BatchPlan(shards, batch, 512, seed=0, condition_dropout=0)
+    plan = BatchPlan(shards, TrainConfig(steps=1, batch_tokens=batch), 512)
 
     def steps(start, rank=0, ranks=1):
         batches = itertools.islice(plan.batches(start, rank, ranks), plan.steps_per_epoch - start)
@@ -120,7 +120,7 @@ def test_an_epoch_has_every_token_once_on_any_ranks(tmp_path, monkeypatch, files
 def test_a_long_text_is_windowed_and_not_cut(tmp_path):
     rows = [{"name": "a", "stars": "1", "text": f"{i} " + "so very " * 200} for i in range(10)]
     shards = shards_of(tmp_path, rows)
-    plan = BatchPlan(shards, 128, 32, seed=0, condition_dropout=0)
+    plan = BatchPlan(shards, TrainConfig(steps=1, batch_tokens=128), 32)
     pieces = [p for batch in itertools.islice(plan.batches(0), plan.steps_per_epoch) for p in batch]
     assert max(map(len, pieces)) == 32
     assert sum(map(len, pieces)) == shards.manifest.train[0].tokens
@@ -138,3 +138,12 @@ def test_placeholders_are_made_and_filled():
     assert line == "Hi first_name, a percent_val cut on number_val boxes"
     values = {"first_name": "Ada", "percent_val": "80", "number_val": "1"}
     assert cleaning.fill(line, values) == "Hi Ada, an 80% cut on 1 box"
+
+
+def test_name_dropout_hides_only_a_names_own_words(tmp_path):
+    rows = [{"name": f"Own{i % 20} Inn", "stars": "1", "text": f"cosy {i % 9}"} for i in range(400)]
+    shards = shards_of(tmp_path, rows, group="name")
+    plan = BatchPlan(shards, TrainConfig(steps=1, condition_dropout=0, name_dropout=0.5), 32)
+    seen = Counter(piece.conditions["name"] for piece in next(plan.batches(0)))
+    assert seen["Cosy Inn"] / seen.total() == pytest.approx(0.5, abs=0.1)
+    assert all(name.endswith(" Inn") for name in seen)

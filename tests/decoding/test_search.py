@@ -95,7 +95,9 @@ def test_guidance_favours_the_condition_but_not_the_implausible_or_the_end():
     given = torch.tensor([[[0.2, 0.4, 0.399, 0.001]]]).log()
     without = torch.tensor([[[0.01, 0.2, 0.79, 1e-9]]]).log()
     end, favoured, generic, rare = (
-        rules.guide(given.clone(), given, without, 3).exp()[0, 0].tolist()
+        rules.guide(given.clone(), given - without, torch.zeros(1, 1, 1).long(), 3)
+        .exp()[0, 0]
+        .tolist()
     )
     assert (end, rare, end + favoured + generic) == pytest.approx((0.2, 0, 1))
     assert favoured > 10 * generic

@@ -188,3 +188,18 @@ def test_counting_is_refused_under_zero_before_anything_is_written(tmp_path):
     with pytest.raises(UserError, match="no optimizer"):
         tiny.train(tmp_path, "model.family=ngram", "train.zero=2")
     assert not (tmp_path / "run").exists()
+
+
+def test_automatic_settings_suit_the_data_and_stay_as_first_chosen(tmp_path):
+    (tmp_path / "auto.yaml").write_text(
+        f"extends: {tiny.RECIPE}\ntrain: {{automatic: [model.dropout, model.hashed_rows]}}"
+    )
+
+    def chosen(name, *more):
+        run = tiny.train(tmp_path, f"recipe={tmp_path / 'auto.yaml'}", *more, name=name)
+        model = harness.load(run).recipe.model
+        return model.dropout > 0, model.hashed_rows
+
+    assert chosen("short", "train.steps=2") == chosen("short", "train.epochs=3") == (False, 256)
+    assert chosen("long", "train.epochs=3") == (True, 0)
+    assert chosen("set", "train.epochs=3", "model.dropout=0") == (False, 0)

@@ -1,0 +1,51 @@
+"""Settings that suit the amount of data and the budget: `train.automatic`.
+
+They are chosen at a run's first start and stored with it. They never depend on the hardware.
+"""
+
+import math
+from typing import Any
+
+from harness.config import Recipe
+
+NOMINAL_TOKENS_A_MINUTE = 2_000_000
+"""What two CPU cores train. It turns a budget in minutes into passes over the data."""
+
+
+def choose(recipe: Recipe, corpus_tokens: int) -> Recipe:
+    train = recipe.train
+    batch = train.batch_tokens
+    if "train.batch_tokens" in train.automatic and not train.steps:
+        batch = batch // 4 if corpus_tokens < 300_000 else batch
+    if train.minutes:
+        passes = train.minutes * NOMINAL_TOKENS_A_MINUTE / corpus_tokens
+    else:
+        passes = train.epochs or (train.steps or 0) * batch / corpus_tokens
+    passes = min(passes, train.max_epochs or passes)
+    if (
+        "train.batch_tokens" in train.automatic
+        and passes * corpus_tokens >= 3_000_000
+        and not train.steps
+    ):
+        batch *= 2
+    values: dict[str, Any] = {"train.batch_tokens": batch}
+    if passes > 2.5:
+        # Seen again and again, rows would be learned by heart, above all by the hashed table.
+        values["model.hashed_rows"] = 0
+        values["model.dropout"] = round(min(0.04 * math.log2(passes), 0.3), 2)
+        values["train.weight_decay"] = 0.1
+    return _with(recipe, values)
+
+
+def recall(recipe: Recipe, stored: Recipe) -> Recipe:
+    """The choices of the run's first start, for keys that the user still leaves open."""
+    places = (key.split(".") for key in recipe.train.automatic)
+    return _with(recipe, {f"{s}.{k}": getattr(getattr(stored, s), k) for s, k in places})
+
+
+def _with(recipe: Recipe, values: dict[str, Any]) -> Recipe:
+    recipe = recipe.model_copy(deep=True)
+    for key in values.keys() & set(recipe.train.automatic):
+        section, name = key.split(".")
+        setattr(getattr(recipe, section), name, values[key])
+    return recipe
