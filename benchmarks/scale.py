@@ -65,9 +65,7 @@ def main(train: str, valid: str, folder: Path) -> None:
     ]
     spans = [count / row["tokens_per_second"] for count, row in zip(steps, metrics, strict=True)]
     waited = sum(span * row["data_wait"] for span, row in zip(spans, metrics, strict=True))
-    print(
-        f"With 50 ms added to each request, training waited {waited / sum(spans):.2%} of its time"
-    )
+    print(f"With 50 ms more a request, training waited {waited / sum(spans):.2%} of its time")
 
 
 if __name__ == "__main__":

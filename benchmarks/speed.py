@@ -1,6 +1,6 @@
 """Time textgen-harness and its peers back to back, and print the ratios.
 
-    python benchmarks/speed.py TRAIN.csv VALID.csv [quality] [decoding] [wavenet] [preparing] [start]
+    python benchmarks/speed.py TRAIN VALID [quality] [decoding] [wavenet] [preparing] [start]
 
 The tables have `name`, `stars` and `text`. It needs `pip install ".[dev]" ctranslate2`.
 """
@@ -108,7 +108,7 @@ class Bench:
         yield "WaveNet, times recomputing", recomputed / cached
 
     def preparing(self) -> Figures:
-        """Ours also fits the tokenizer, shuffles and compresses. The peer is handed the tokenizer."""
+        """Ours also fits the tokenizer, shuffles and compresses. The peer is given it."""
         import datasets
 
         shards = tempfile.mkdtemp(dir=self.folder)

@@ -119,8 +119,11 @@ class ModelConfig(Section):
     """Let the model copy tokens from `text` and `keywords` conditions."""
     agenda: bool = False
     """With the pointer, tell the decoder which of those tokens it has yet to write."""
-    text_pooling: Literal["mean", "rnn"] = "mean"
-    """How a `text` condition becomes one vector."""
+    topic_bias: bool = False
+    """Let the condition make words likelier directly, which keeps a text on its topic."""
+    text_pooling: Literal["mean", "rnn", "bag"] = "mean"
+    """How a `text` condition becomes one vector: the mean of its embeddings or of an RNN's
+    states, or a sum of embeddings of its own."""
     image_backbone: str | None = None
     """A pretrained CNN on Hugging Face, kept frozen. Left out, a small CNN is trained."""
 
@@ -229,8 +232,8 @@ class DecodeConfig(Section):
     guidance: Annotated[float, Field(ge=0, le=100)] = 1.0
     """Above 1, push towards tokens that the condition favours. Needs `train.condition_dropout`."""
     no_repeat: NonNegativeInt | None = None
-    """No run of this many tokens comes twice; 0 is off. Left out, it is off for sampling, and
-    4 (16 for characters) for greedy and beam search."""
+    """No run of this many tokens comes twice; 0 is off. Left out, 12 for sampling and 4 for
+    greedy and beam search, and four times that for characters."""
     repetition_penalty: Annotated[float, Field(ge=1)] = 1.0
     """Multiplies the negative log probability of tokens already written."""
     diversity: NonNegativeFloat = 0.0

@@ -26,6 +26,7 @@ from harness.decoding.spelling import Spelling
 from harness.decoding.words import WordRules
 from harness.errors import UserError
 from harness.models.base import Model
+from harness.models.packed import pack
 from harness.rundir import RunDir
 
 MAX_TEXTS_A_PROMPT = 100_000
@@ -63,7 +64,6 @@ class Writer:
     ) -> None:
         self.model, self.recipe, self.folder, self.step = model, recipe, folder, step
         self.schema, self.tokenizer = vocabulary.schema, vocabulary.tokenizer
-        self._lowered = functools.cache(model.lowered)
 
     def generate(
         self,
@@ -135,8 +135,9 @@ class Writer:
         most = 1024 // config.candidates if config.strategy == "beam" else MAX_TEXTS_A_PROMPT
         if not 1 <= n <= most:
             raise UserError(f"n={n} is out of range. Ask for 1 to {most:,} texts at a time.")
-        if config.no_repeat is None and config.strategy != "sample":
-            config.no_repeat = 4 if self.tokenizer.lead else 16
+        if config.no_repeat is None:
+            subwords = 12 if config.strategy == "sample" else 4
+            config.no_repeat = subwords if self.tokenizer.lead else 4 * subwords
         if config.adversary and config.candidates == 1:
             raise UserError(
                 "decode.adversary ranks candidates. Set decode.candidates to 2 or more."
@@ -182,7 +183,14 @@ class Writer:
     def _model_in(self, precision: str) -> Model:
         if precision == "auto" and self.model.is_large:
             precision = hardware.choose_precision(self.recipe.train.precision, self.model.device)
-        return self._lowered() if precision == "bf16" else self.model
+        return self._lowered if precision == "bf16" else self.model
+
+    @functools.cached_property
+    def _lowered(self) -> Model:
+        model = self.model.lowered()
+        if model.device.type == "cpu" and hardware.choose_precision("auto", model.device) == "bf16":
+            pack(model)
+        return model
 
     def _scored(self, rows: Iterable[Row]) -> Iterator[tuple[Row, float, int]]:
         model = self._model_in(self.recipe.decode.precision)

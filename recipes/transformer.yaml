@@ -10,6 +10,8 @@ model:
   feed_forward: 384
   hashed_rows: 65536
   pointer: true
+  topic_bias: true
+  text_pooling: bag
 train:
   minutes: 2
   max_epochs: 8
@@ -17,8 +19,8 @@ train:
   batch_tokens: 2048
   embedding_rate: 0.15
   learning_rate: 0.006
-  name_dropout: 0.5
-decode: {guidance: 3, max_tokens: 600, batch_size: 100}
+  name_dropout: 0.7
+decode: {guidance: 4, top_p: 0.95, max_tokens: 600, batch_size: 100}
 evaluate:
   prompts:
     - {name: Bob's Bodacious BBQ, stars: 5}

@@ -21,10 +21,15 @@ MOODS = {"1": "awful", "3": "fine", "5": "superb"}
 DISHES = ["pizza", "soup", "taco", "curry"]
 FILLERS = ["really", "quite", "so", "very", "truly"]
 SIZES = {
-    "transformer": ["model.layers=1", "model.feed_forward=64"],
+    "transformer": [
+        "model.layers=1",
+        "model.text_pooling=bag",
+        "model.topic_bias=true",
+        "model.feed_forward=64",
+    ],
     "classic": ["model.style=classic", "model.encoder_layers=1", "model.feed_forward=64"],
     "encoder": ["model.encoder_layers=1", "model.feed_forward=64", "model.pointer=true"],
-    "wavenet": ["model.family=wavenet", "model.dilations=[2, 0, 4]", "model.first_filter=3"],
+    "wavenet": ["model.family=wavenet", "model.dilations=[2, 0, 4]", "model.text_pooling=rnn"],
     "gru": [
         "model.family=gru",
         "model.pointer=true",

@@ -56,7 +56,7 @@ class Encoder(nn.Module):
 
 def pad(rows: Sequence[Sequence[float] | np.ndarray], dtype: type = np.int64) -> Tensor:
     """Rows of unequal length as one matrix, filled with zeros."""
-    matrix = np.zeros((len(rows), max([1, *map(len, rows)])), dtype)
+    matrix: np.ndarray = np.zeros((len(rows), max([1, *map(len, rows)])), dtype)
     for i, row in enumerate(rows):
         matrix[i, : len(row)] = row
     return torch.from_numpy(matrix)

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -58,7 +59,7 @@ def _pixels(uri: str) -> Tensor:
 
 
 @functools.cache
-def _backbone(name: str) -> nn.Module:
+def _backbone(name: str) -> Any:
     with torch.random.fork_rng(devices=[]):
         model = from_pretrained("AutoModel", name, "model.image_backbone")
     if not hasattr(model.config, "hidden_sizes"):

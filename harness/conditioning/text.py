@@ -1,7 +1,6 @@
 """A text, in the model's own tokens and embeddings."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from torch import nn
 
@@ -12,12 +11,12 @@ from harness.data.tokenizer import END
 
 class TextEncoder(Encoder):
     def build(self, width: int) -> None:
-        self.rnn = (
-            nn.RNN(width, width, batch_first=True) if self.model.text_pooling == "rnn" else None
-        )
-
-        # Added to the input unchanged, it would read as if those words had just been written.
-        self.project = nn.Linear(width, width, bias=False)
+        pooling = self.model.text_pooling
+        self.rnn = nn.RNN(width, width, batch_first=True) if pooling == "rnn" else None
+        self.bag = None
+        if pooling == "bag":
+            self.bag = nn.Embedding(self.vocabulary.tokenizer.size, width)
+            nn.init.zeros_(self.bag.weight)  # A token that no name has used then says nothing.
 
     def features(self, cells: Sequence[str | None]) -> Features:
         given = [clean(cell, self.data) for cell in cells if cell is not None]
@@ -26,8 +25,13 @@ class TextEncoder(Encoder):
 
     def forward(self, features: Features, embed: nn.Module) -> Condition:
         tokens = features["tokens"]
-        sequence = embed(tokens)
+        sequence, mask = embed(tokens), tokens != END
         if self.rnn:
             sequence, _ = self.rnn(sequence)
-        condition = Condition.of_sequence(sequence, tokens != END, tokens)
-        return replace(condition, pooled=self.project(condition.pooled))
+        condition = Condition.of_sequence(sequence, mask, tokens)
+        if self.bag:
+            # The end token's row stands for "a text is given".
+            given = self.bag(tokens.new_full((1,), END)) * mask[:, :1]
+            count = mask.sum(1, keepdim=True).clamp(min=1)
+            condition.pooled = given + (self.bag(tokens) * mask[..., None]).sum(1) * count.rsqrt()
+        return condition

@@ -7,14 +7,15 @@ A lane shuffles its shards, reads a window of them, and groups the window's rows
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from harness.config import TrainConfig
-from harness.data import keywords, names
+from harness.data import keywords
+from harness.data.names import Disguiser
 from harness.data.rows import Conditions, Row
 from harness.data.shards import Shard, Shards
 from harness.data.tokenizer import END
@@ -86,7 +87,9 @@ class BatchPlan:
         self.steps_per_epoch = max(1, round(sum(shard.tokens for shard in train) / batch_tokens))
         self.lanes = max(1, min(batch_tokens // LANE_TOKENS, len(train)))
 
-    def batches(self, step: int, rank: int = 0, ranks: int = 1) -> Iterator[list[Piece]]:
+    def batches(
+        self, step: int, rank: int = 0, ranks: int = 1
+    ) -> Generator[list[Piece], None, None]:
         """This rank's part of each global batch, from `step` on. A part may be empty."""
         # Each lane is cut into as few slices as let every rank have the same number.
         slices = ranks // math.gcd(self.lanes, ranks)
@@ -122,11 +125,21 @@ class BatchPlan:
         for (window, downloads), _ in itertools.pairwise(map(fetch, self._windows(lane, step))):
             rows = [row for download in downloads for row in download.result()]
             batches = self._cut(rows, window)
+            disguisers = {
+                name: Disguiser((row.conditions[name] for row, _ in rows), column.index)
+                for name, column in self._columns.items()
+                if column.kind == "text" and column.values and self._config.name_dropout
+            }
             for number, batch in zip(window.steps, batches, strict=True):
                 if number >= step:
                     rng = np.random.default_rng([self._seed, number, lane, 1])
                     yield [
-                        self._piece(*rows[i], start, end, rng) for i, start, end in batch.tolist()
+                        Piece(
+                            _framed(rows[i][1])[start : end + 1],
+                            self._conditions(rows[i][0], disguisers, rng),
+                            first=start == 0,
+                        )
+                        for i, start, end in batch.tolist()
                     ]
 
     def _cut(self, rows: list[tuple[Row, np.ndarray]], window: _Window) -> list[np.ndarray]:
@@ -149,9 +162,9 @@ class BatchPlan:
         batches = np.split(pieces[order], _even_cuts(cut_at)[1:-1].clip(0))
         return [batches[i] for i in rng.permutation(steps)]
 
-    def _piece(
-        self, row: Row, tokens: np.ndarray, start: int, end: int, rng: np.random.Generator
-    ) -> Piece:
+    def _conditions(
+        self, row: Row, disguisers: dict[str, Disguiser], rng: np.random.Generator
+    ) -> Conditions:
         conditions = dict(row.conditions)
         # Guidance contrasts with no condition at all, which single drops would seldom give.
         blank = len(conditions) > 1 and rng.random() < self._config.condition_dropout
@@ -160,12 +173,10 @@ class BatchPlan:
                 conditions[name] = None
             elif column.drawn:
                 conditions[name] = keywords.draw(row.text, rng)
-            elif column.kind == "text" and column.values and (value := conditions[name]):
-                hide = rng.random() < self._config.name_dropout
-                conditions[name] = (
-                    names.disguise(value, row.text, column.index, rng) if hide else value
-                )
-        return Piece(_framed(tokens)[start : end + 1], conditions, first=start == 0)
+            elif name in disguisers and rng.random() < self._config.name_dropout:
+                value = conditions[name]
+                conditions[name] = value and disguisers[name](value, row.text, rng)
+        return conditions
 
 
 def _even_cuts(cuts: np.ndarray) -> np.ndarray:

@@ -19,10 +19,23 @@ def shared_words(names: Iterable[str]) -> list[str]:
     return sorted(word for word, count in counts.items() if count >= _SHARED_BY)
 
 
-def disguise(name: str, text: str, shared: Container[str], rng: np.random.Generator) -> str:
-    """The name, with words of the text in place of its own. Those still tell the truth about it."""
-    borrowed = [word for word in words(text[:2000]) if 3 <= len(word) <= 20] or name.split()
-    return " ".join(
-        word if word.casefold() in shared else borrowed[rng.integers(len(borrowed))].capitalize()
-        for word in name.split()
-    )
+class Disguiser:
+    def __init__(self, names: Iterable[str | None], shared: Container[str]) -> None:
+        self._shared = shared
+        every = {word for name in set(names) for word in (name or "").split()}
+        self._strangers = sorted(word for word in every if word.casefold() not in shared)
+
+    def __call__(self, name: str, text: str, rng: np.random.Generator) -> str:
+        """Words of the text teach what a word says of the topic, and other names' words that a
+        strange one says nothing."""
+        topical = [word.capitalize() for word in words(text[:2000]) if 3 <= len(word) <= 20]
+        sources = [source for source in (topical, self._strangers) if source] or [name.split()]
+
+        def draw(source: list[str]) -> str:
+            return source[rng.integers(len(source))]
+
+        kept = [
+            w if w.casefold() in self._shared else draw(sources[rng.integers(len(sources))])
+            for w in name.split()
+        ]
+        return " ".join([*(draw(sources[-1]) for _ in range(rng.integers(2))), *kept])

@@ -77,6 +77,8 @@ class SelfAttention(nn.Module):
     def step(self, x: Tensor, state: State, name: str) -> Tensor:
         at = state.position
         q, k, v = self._split(x.reshape(-1, 1, x.shape[2]), at)
+        if x.is_cpu:  # For one query, the fp32 kernel is the faster one.
+            q, k, v = q.float(), k.float(), v.float()
         seen = []
         for part, new in (("keys", k), ("values", v)):
             key = f"{name}.{part}"
@@ -86,7 +88,9 @@ class SelfAttention(nn.Module):
                 )
             state.history[key][:, :, at : at + 1] = new
             seen.append(state.history[key][:, :, max(0, at + 1 - self.window) : at + 1])
-        return self.out(F.scaled_dot_product_attention(q, seen[0], seen[1]).reshape(x.shape))
+        return self.out(
+            F.scaled_dot_product_attention(q, seen[0], seen[1]).reshape(x.shape).to(x.dtype)
+        )
 
 
 class CrossAttention(nn.Module):

@@ -48,12 +48,15 @@ class Head(nn.Module):
         # Embeddings have entries of size 1, which as output weights would give huge logits.
         self.scale = 2 / embedding.embedding_dim**0.75 if tied else 1.0
 
+    def logits(self, hidden: Tensor) -> Tensor:
+        return F.linear(hidden, self.weight)
+
     def forward(self, hidden: Tensor, targets: Tensor | None = None, smooth: bool = False) -> Any:
         """Log probabilities (…, V) or, given targets, their nats and those of a uniform target."""
         if self.scale != 1:
             hidden = hidden * self.scale
         if targets is None:
-            return F.linear(hidden, self.weight).log_softmax(-1, dtype=torch.float32)
+            return self.logits(hidden).log_softmax(-1, dtype=torch.float32)
         rows, flat = hidden.flatten(0, -2), targets.flatten()
         weight = self.weight.to(hidden.dtype)
         if torch.is_grad_enabled():

@@ -17,10 +17,11 @@ from harness.decoding.state import State
 from harness.models import family, pointer
 from harness.models.base import LIKELIHOOD, Batch, Decoder, Model, Objective
 from harness.models.head import Head
-from harness.models.layers import Dropout
+from harness.models.layers import Dropout, zero_linear
 
 _HASH_FACTOR, _HASH_MODULUS = 1_000_003, 2**31 - 1
 _RECENT = 32
+_TOPIC_GAIN = 0.2  # At 1, the optimizer's noise reaches the logits.
 
 
 def build_model(config: ModelConfig, data: DataConfig, vocabulary: Vocabulary) -> Model:
@@ -57,6 +58,7 @@ class LanguageModel(Model):
         self.conditioner = Conditioner(vocabulary, config, data)
         self.dropout = Dropout(config.dropout)
         self.decoder: Decoder = family(config.family).Decoder(config)
+        self.topic = zero_linear(width, width) if config.topic_bias else None
         self.head = Head(self.embedding, config.tie_embeddings)
         copyable = {"text", "keywords"} & {c.kind for c in vocabulary.schema.columns.values()}
         self.agenda = None
@@ -106,6 +108,8 @@ class LanguageModel(Model):
         if self.pointer:
             state.shared |= {f"condition.{name}": value for name, value in vars(condition).items()}
             state.own["written"] = condition.mask.new_zeros(rows, condition.mask.shape[1])
+        if self.topic:
+            state.shared["topic"] = self.topic(condition.pooled[:, None] * _TOPIC_GAIN)
         self.decoder.start(condition, state)
         return state
 
@@ -123,6 +127,7 @@ class LanguageModel(Model):
         if self.agenda:
             x = x + self.agenda(written, condition)
         hidden = self.decoder.step(x, state)
+        hidden = hidden + state.shared["topic"] if self.topic else hidden
         state.position += 1
         if not self.pointer:
             return self.head(hidden)
@@ -149,6 +154,9 @@ class LanguageModel(Model):
         if self.agenda:
             x = x + self.agenda(written, condition)
         hidden = _lower(self.decoder(self.dropout(x), condition))
+        hidden = (
+            hidden + self.topic(condition.pooled[:, None] * _TOPIC_GAIN) if self.topic else hidden
+        )
         return hidden, self.pointer(hidden, read, written, condition) if self.pointer else None
 
     def _log_probs(self, hidden: Tensor, shares: Tensor | None, condition: Condition) -> Tensor:

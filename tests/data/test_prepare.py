@@ -145,5 +145,5 @@ def test_name_dropout_hides_only_a_names_own_words(tmp_path):
     shards = shards_of(tmp_path, rows, group="name")
     plan = BatchPlan(shards, TrainConfig(steps=1, condition_dropout=0, name_dropout=0.5), 32)
     seen = Counter(piece.conditions["name"] for piece in next(plan.batches(0)))
-    assert seen["Cosy Inn"] / seen.total() == pytest.approx(0.5, abs=0.1)
+    assert seen["Cosy Inn"] / seen.total() == pytest.approx(0.5 / 4, abs=0.05)
     assert all(name.endswith(" Inn") for name in seen)

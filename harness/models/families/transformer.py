@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt, model_validator
@@ -64,7 +64,7 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, encoded: Tensor | None, mask: Tensor | None) -> Tensor:
         """An encoder's block has a mask and nothing `encoded`."""
-        memory = self.cross.memory(encoded) if self.cross else None
+        memory = self.cross.memory(encoded) if self.cross and encoded is not None else None
         attend = functools.partial(self.attention, mask=None if self.cross else mask)
         return self._sublayers(x, attend, memory, mask, lambda h: delay(h, 1))
 
@@ -114,7 +114,7 @@ class Decoder(base.Decoder):
         self.encoder = nn.ModuleList(
             Block(config, decodes=False) for _ in range(config.encoder_layers)
         )
-        self.blocks = nn.ModuleList(Block(config, decodes=True) for _ in range(config.layers))
+        self.blocks: Any = nn.ModuleList(Block(config, decodes=True) for _ in range(config.layers))
         self.dropout = Dropout(0 if self.classic else config.dropout)
 
     def _placed(self, x: Tensor, start: int, length: int) -> Tensor:

@@ -1,5 +1,7 @@
 """A WaveNet: dilated causal convolutions with gated units, and the condition at every layer."""
 
+from typing import Any
+
 import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
@@ -48,7 +50,7 @@ class Decoder(base.Decoder):
     def __init__(self, config: Config) -> None:
         super().__init__()
         shapes = [(config.first_filter, 1), *((2 if d else 1, d) for d in config.dilations)]
-        self.layers = nn.ModuleList(Layer(config, taps, dilation) for taps, dilation in shapes)
+        self.layers: Any = nn.ModuleList(Layer(config, taps, dilation) for taps, dilation in shapes)
 
     def forward(self, x: Tensor, condition: Condition) -> Tensor:
         pooled = norm(condition.pooled[:, None])
