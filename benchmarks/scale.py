@@ -43,8 +43,8 @@ def main(train: str, valid: str, folder: Path) -> None:
         run = [shards, f"run.dir={folder}/run{times}", "evaluate.inline=false"]
         _, training = measure("train", *run, "train.steps=300")
         print(
-            f"{times * len(rows) / 1e6:.0f} MB: prepared in {seconds:.1f} s and {preparing:.0f} MB; "
-            f"300 steps in {training:.0f} MB"
+            f"{times * len(rows) / 1e6:.0f} MB: prepared in {seconds:.1f} s "
+            f"and {preparing:.0f} MB; 300 steps in {training:.0f} MB"
         )
 
     port = free_port()

@@ -1,11 +1,12 @@
 """Time textgen-harness and its peers back to back, and print the ratios.
 
-    python benchmarks/speed.py TRAIN VALID [quality] [decoding] [wavenet] [preparing] [start]
+    python benchmarks/speed.py TRAIN VALID [WORK ...]
 
 The tables have `name`, `stars` and `text`. It needs `pip install ".[dev]" ctranslate2`.
 """
 
 import argparse
+import itertools
 import json
 import statistics
 import subprocess
@@ -18,11 +19,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 import harness
 from harness import hardware
 from harness.data.batches import Piece
 from harness.data.shards import Shards
+from harness.rundir import RunDir
 
 Figures = Iterator[tuple[str, float]]
 TOKENS = 100
@@ -39,15 +42,31 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def training_rate(run: str) -> float:
+    return statistics.median(row["tokens_per_second"] for row in RunDir(run).metrics()[1:])
+
+
+def ceiling() -> float:
+    """Operations a second in a large matrix product."""
+    device = hardware.best_device()
+    side = 2048 if device.type == "cpu" else 16_384
+    x = torch.randn(side, side).to(
+        device, hardware.DTYPES[hardware.choose_precision("auto", device)]
+    )
+    return 2 * side**3 / min(seconds(lambda: (x @ x)[0, 0].item()) for _ in range(10))
+
+
 class Bench:
     def __init__(self, args: argparse.Namespace, folder: str) -> None:
         self.args, self.folder = args, Path(folder)
         self.data = [f"data.path={args.train}", f"data.valid={args.valid}"]
 
-    def train(self, recipe: str, *settings: str) -> str:
+    def train(self, recipe: str, *settings: str, data: list[str] | None = None) -> str:
         run, shards = tempfile.mkdtemp(dir=self.folder), self.folder / recipe
         places = [f"run.dir={run}", f"data.shards={shards}", "evaluate.inline=false"]
-        output("-m", "harness", "train", f"recipe={recipe}", *self.data, *places, *settings)
+        output(
+            "-m", "harness", "train", f"recipe={recipe}", *(data or self.data), *places, *settings
+        )
         return run
 
     def quality(self) -> Figures:
@@ -61,6 +80,32 @@ class Bench:
             run = self.train("transformer", f"train.minutes={budget / factor / 60}")
             scored = json.loads(output("-m", "harness", "score", run, self.args.valid, "--json"))
             yield f"bits per byte, ours, {budget / factor:g} s", scored["bits_per_byte"]
+
+    def published(self) -> Figures:
+        """Training rates of the paper/ recipes, and their share of what matrix products reach."""
+        from peers.published import tokens_a_second
+
+        for name, steps in [("paper/transformer", 12), ("paper/wavenet", 4)]:
+            run = self.train(name, f"train.steps={steps}", "train.feedback=0")
+            writer, ours = harness.load(run), training_rate(run)
+            theirs = tokens_a_second(writer.recipe, Shards(writer.folder.shards_url), steps)
+            pieces = [Piece(np.ones(129), writer.check({"name": "a b c", "stars": 3}))]
+            with FlopCounterMode(display=False) as counter, torch.no_grad():
+                writer.model.nats(writer.model.batch(pieces))
+            yield f"{name}, tokens a second", ours
+            yield f"{name}, times the peer", ours / theirs
+            yield (
+                f"{name}, share of the ceiling",
+                ours * 3 * counter.get_total_flops() / 128 / ceiling(),
+            )
+
+    def lines(self) -> Figures:
+        run = self.train(
+            "paper/subject-lines", "train.steps=200", data=[f"data.path={self.args.lines}"]
+        )
+        shards = Shards(RunDir(run).shards_url).manifest.train
+        length = sum(s.tokens for s in shards) / sum(s.rows for s in shards)
+        yield "paper/subject-lines, lines a second", training_rate(run) / length
 
     def decoding(self) -> Figures:
         from peers.ctranslate import translator
@@ -79,15 +124,15 @@ class Bench:
             theirs |= {"min_decoding_length": TOKENS, "max_decoding_length": TOKENS}
             sources = [["1", "2", "3", "4"]] * inputs
             rivals = {"ours": lambda: writer.generate(prompts, **ours)}  # noqa: B023
+            if inputs * beam == 1:
+                rivals["ours in int8"] = lambda: writer.generate(prompts, precision="int8", **ours)  # noqa: B023
             for kind, peer in peers.items():
                 rivals[kind] = lambda peer=peer: peer.translate_batch(sources, **theirs)  # noqa: B023
-            rates = {
-                k: inputs * TOKENS / min(seconds(f) for _ in range(3)) for k, f in rivals.items()
-            }
+            best = np.min([[seconds(f) for f in rivals.values()] for _ in range(3)], 0)
+            rates = dict(zip(rivals, inputs * TOKENS / best, strict=True))
             yield f"{label}, tokens a second", rates["ours"]
-            yield from (
-                (f"{label}, times CTranslate2 {k}", rates["ours"] / rates[k]) for k in peers
-            )
+            for own, peer in itertools.product(sorted(rates.keys() - peers), peers):
+                yield f"{label}, {own} over CTranslate2 {peer}", rates[own] / rates[peer]
 
     def wavenet(self) -> Figures:
         """Cached steps against a pass over the receptive field for each character."""
@@ -140,11 +185,12 @@ class Bench:
 
 
 def main() -> None:
-    every = ["quality", "decoding", "wavenet", "preparing", "start"]
+    every = ["quality", "published", "decoding", "wavenet", "preparing", "start"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("train")
     parser.add_argument("valid")
-    parser.add_argument("work", nargs="*", default=every)
+    parser.add_argument("work", nargs="*", default=every, help=f"of {every} and lines")
+    parser.add_argument("--lines", help="a text file of short lines, for the work `lines`")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=240, help="the training peer's budget")
     parser.add_argument("--factors", type=float, nargs="+", default=[6, 10])
@@ -159,7 +205,7 @@ def main() -> None:
                     figures[label].append(figure)
         for label, all_ in figures.items():
             spread = f"{min(all_):.5g} to {max(all_):.5g}"
-            print(f"{label:<46}{statistics.median(all_):>9.5g}  ({spread})", flush=True)
+            print(f"{label:<56}{statistics.median(all_):>9.5g}  ({spread})", flush=True)
 
 
 if __name__ == "__main__":

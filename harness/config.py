@@ -111,6 +111,9 @@ class ModelConfig(Section):
     """Longer texts are trained and scored in windows of this many tokens."""
     tie_embeddings: bool = False
     """The output layer shares the token embeddings."""
+    common_tokens: NonNegativeInt = 0
+    """The output layer has this many entries, one of which leads to all rarer tokens. It halves
+    that layer's work on a CPU. 0, or over half the vocabulary, is a plain softmax."""
     hashed_rows: NonNegativeInt = 0
     """Rows of an embedding of the last few tokens together, found by hashing them."""
     hashed_orders: Annotated[list[Annotated[int, Field(ge=2, le=16)]], Field(min_length=1)] = [2]
@@ -248,8 +251,9 @@ class DecodeConfig(Section):
     """Candidates rank by likelihood with the condition, less this much of that without."""
     adversary: NonNegativeFloat = 0.0
     """The weight of the discriminator in that ranking. Needs `train.adversary_texts`."""
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`auto` is bf16 for a large model where the hardware has it, unless it trains in fp32."""
+    precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
+    """`auto` is bf16 for a large model where the hardware has it, unless it trains in fp32. `int8`
+    is bf16, with int8 weights while such a CPU writes up to four texts at once."""
     min_tokens: NonNegativeInt = 1
     """The text may not end sooner."""
     max_tokens: Annotated[int, Field(ge=1, le=100_000)] = 300

@@ -64,6 +64,7 @@ class Writer:
     ) -> None:
         self.model, self.recipe, self.folder, self.step = model, recipe, folder, step
         self.schema, self.tokenizer = vocabulary.schema, vocabulary.tokenizer
+        self._lowered: dict[str, Model] = {}
 
     def generate(
         self,
@@ -183,14 +184,16 @@ class Writer:
     def _model_in(self, precision: str) -> Model:
         if precision == "auto" and self.model.is_large:
             precision = hardware.choose_precision(self.recipe.train.precision, self.model.device)
-        return self._lowered if precision == "bf16" else self.model
-
-    @functools.cached_property
-    def _lowered(self) -> Model:
-        model = self.model.lowered()
-        if model.device.type == "cpu" and hardware.choose_precision("auto", model.device) == "bf16":
-            pack(model)
-        return model
+        if precision not in ("bf16", "int8"):
+            return self.model
+        if precision not in self._lowered:
+            model = self._lowered[precision] = self.model.lowered()
+            if (
+                model.device.type == "cpu"
+                and hardware.choose_precision("auto", model.device) == "bf16"
+            ):
+                pack(model, int8=precision == "int8")
+        return self._lowered[precision]
 
     def _scored(self, rows: Iterable[Row]) -> Iterator[tuple[Row, float, int]]:
         model = self._model_in(self.recipe.decode.precision)

@@ -8,7 +8,10 @@ model:
   layers: 2
   heads: 2
   feed_forward: 384
-  hashed_rows: 65536
+  context: 128
+  common_tokens: 1024
+  hashed_rows: 262144
+  hashed_orders: [2, 3]
   pointer: true
   topic_bias: true
   text_pooling: bag
@@ -17,8 +20,8 @@ train:
   max_epochs: 8
   automatic: [model.dropout, model.hashed_rows, train.batch_tokens, train.weight_decay]
   batch_tokens: 2048
-  embedding_rate: 0.15
-  learning_rate: 0.006
+  embedding_rate: 0.06
+  learning_rate: 0.012
   name_dropout: 0.7
 decode: {guidance: 4, top_p: 0.95, max_tokens: 600, batch_size: 100}
 evaluate:

@@ -5,7 +5,7 @@ model:
   family: wavenet
   dilations: [2, 4, 8, 16, 32]
   hashed_orders: [2, 3, 4, 6]
-  hashed_rows: 131072
+  context: 256
   pointer: false
 train: {batch_tokens: 4096}
 decode: {guidance: 1.5, max_tokens: 1500}

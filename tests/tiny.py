@@ -25,6 +25,7 @@ SIZES = {
         "model.layers=1",
         "model.text_pooling=bag",
         "model.topic_bias=true",
+        "model.common_tokens=128",
         "model.feed_forward=64",
     ],
     "classic": ["model.style=classic", "model.encoder_layers=1", "model.feed_forward=64"],

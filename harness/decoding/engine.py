@@ -68,8 +68,10 @@ def _best(candidates: Tensor, diversity: float) -> tuple[Tensor, Tensor, Tensor]
     """The totals, parents and tokens (B, K) of each example's best continuations."""
     _, width, vocabulary = candidates.shape
     if not diversity:
-        totals, best = candidates.flatten(1).topk(width)
-        return totals, best // vocabulary, best % vocabulary
+        # The best K continuations use at most K tokens, and those are quicker to find.
+        tokens = candidates.amax(1).topk(min(width, vocabulary)).indices
+        totals, best = candidates.take_along_dim(tokens[:, None], 2).flatten(1).topk(width)
+        return totals, best // tokens.shape[1], tokens.gather(1, best % tokens.shape[1])
     siblings, tokens = candidates.topk(min(width, vocabulary))
     ranks = torch.arange(siblings.shape[2], device=siblings.device)
     totals, best = (siblings - diversity * ranks).flatten(1).topk(width)

@@ -41,7 +41,7 @@ class Hypotheses:
         # Under guidance each text is read twice in one batch: with its condition, and without.
         self._guided = config.guidance != 1 and bool(conditions[0])
         blanks: list[Conditions] = [dict.fromkeys(row) for row in conditions if self._guided]
-        self._state = model.start([*conditions, *blanks], copies, len(spelling.forced) + self.limit)
+        self._state = model.start([*conditions, *blanks], copies)
         shape = (len(conditions), copies)
         self.examples = list(range(len(conditions)))
         """Where each remaining example stood in the input."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from harness.data.rows import Conditions
+from harness.decoding.history import History
 
 
 @dataclass
@@ -16,15 +17,12 @@ class State:
 
     copies: int
     """K."""
-    capacity: int
-    """The most steps that will be taken."""
     position: int = 0
     shared: dict[str, Tensor] = field(default_factory=dict)
     """(B, …): kept once for all of an example's hypotheses."""
     own: dict[str, Tensor] = field(default_factory=dict)
     """(N, …)."""
-    history: dict[str, Tensor] = field(default_factory=dict)
-    """(N, heads, capacity, size), filled up to `position`."""
+    history: History | None = None
     uncopied: Tensor | None = None
     """(B, K, V): the last step's log probabilities before a pointer added to them."""
 
@@ -33,17 +31,15 @@ class State:
         if examples is not None:
             self.shared = {name: tensor[examples] for name, tensor in self.shared.items()}
         self.own = {name: tensor.index_select(0, rows) for name, tensor in self.own.items()}
-        for name, tensor in self.history.items():
-            filled = tensor[:, :, : self.position].index_select(0, rows)
-            self.history[name] = tensor[: len(rows)]
-            self.history[name][:, :, : self.position] = filled
+        if self.history:
+            self.history.select(rows, examples)
 
 
 class Stepper(Protocol):
     @property
     def device(self) -> torch.device: ...
 
-    def start(self, conditions: Sequence[Conditions], copies: int, capacity: int) -> State: ...
+    def start(self, conditions: Sequence[Conditions], copies: int) -> State: ...
 
     def step(self, tokens: Tensor, state: State) -> Tensor:
         """Read tokens (B, K), and give the next ones' log probabilities (B, K, V)."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from harness.decoding.state import State
+from harness.decoding.history import History
 from harness.models.layers import norm
 
 _PLAIN_POSITIONS = 1024
@@ -26,9 +26,9 @@ def _turns(length: int, size: int, dtype: torch.dtype, device: torch.device) -> 
     return torch.stack([torch.cat([cos, cos], 1), torch.cat([-sin, sin], 1)]).to(device, dtype)
 
 
-def rotate(x: Tensor, start: int) -> Tensor:
-    """Rotary positions for (B, T, H, d), counted from `start`."""
-    end, size = start + x.shape[1], x.shape[3]
+def rotate(x: Tensor, start: int, length: int) -> Tensor:
+    """Rotary positions for (B, T, H, d), counted from `start`. With length 1, all stand there."""
+    end, size = start + length, x.shape[3]
     cos, sin = _turns(1 << end.bit_length(), size, x.dtype, x.device)[:, start:end, None]
     return torch.addcmul(x * cos, x.roll(size // 2, 3), sin)
 
@@ -55,42 +55,55 @@ def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *, causal: bool
     return (scores.softmax(2) @ v.flatten(0, 1)).unflatten(0, (rows, heads))
 
 
+@functools.lru_cache(16)
+@torch.inference_mode(False)
+def _own_parts(heads: int, size: int) -> Tensor:
+    """(H, D): 1 on the part of the width that belongs to each head."""
+    return torch.eye(heads, dtype=torch.bfloat16).repeat_interleave(size, 1)
+
+
+def _by_head(x: Tensor, heads: int) -> Tensor:
+    return x.unflatten(2, (heads, -1)).transpose(1, 2)
+
+
+def attend_once(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, heads: int) -> Tensor:
+    """One query for each hypothesis (B, K, D), on (B, S, D), with a bias (B, K or 1, S)."""
+    if not (q.is_cpu and q.dtype == torch.bfloat16):
+        parts = _by_head(q, heads), _by_head(k, heads), _by_head(v, heads)
+        return F.scaled_dot_product_attention(*parts, bias[:, None]).transpose(1, 2).flatten(2)
+    # Here a tiny product for each head costs more than one for all, with zeros off each head.
+    size = q.shape[2] // heads
+    own = _own_parts(heads, size)
+    scores = torch.bmm((q[:, :, None] * own).flatten(1, 2), k.mT).unflatten(1, (-1, heads))
+    weights = torch.add(bias[:, :, None], scores, alpha=size**-0.5).softmax(3)
+    mixed = torch.bmm(weights.flatten(1, 2), v).view(*q.shape[:2], heads, heads, size)
+    return mixed.diagonal(0, 2, 3).mT.flatten(2)
+
+
 class SelfAttention(nn.Module):
-    def __init__(
-        self, width: int, heads: int, out: nn.Linear, *, rotary: bool, window: int
-    ) -> None:
+    def __init__(self, width: int, heads: int, out: nn.Linear, *, rotary: bool) -> None:
         super().__init__()
-        self.heads, self.rotary, self.window = heads, rotary, window
+        self.heads, self.rotary = heads, rotary
         self.project = nn.Linear(width, 3 * width, bias=out.bias is not None)
         self.out = out
 
-    def _split(self, x: Tensor, start: int) -> tuple[Tensor, Tensor, Tensor]:
-        both, v = self.project(x).unflatten(2, (3 * self.heads, -1)).split(2 * self.heads, 2)
-        q, k = (rotate(norm(both), start) if self.rotary else both).chunk(2, 2)
-        return q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
+    def _split(self, x: Tensor, start: int, length: int) -> tuple[Tensor, ...]:
+        """Queries, keys and values, each shaped like `x`."""
+        if not self.rotary:
+            return self.project(x).chunk(3, 2)
+        both, v = self.project(x).split(2 * x.shape[2], 2)
+        both = rotate(norm(both.unflatten(2, (2 * self.heads, -1))), start, length)
+        return *both.flatten(2).chunk(2, 2), v
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Causal, unless a mask (B, 1, 1, T) says which positions are real."""
-        mixed = attend(*self._split(x, 0), mask, causal=mask is None)
-        return self.out(mixed.transpose(1, 2).flatten(2))
+        q, k, v = (_by_head(part, self.heads) for part in self._split(x, 0, x.shape[1]))
+        return self.out(attend(q, k, v, mask, causal=mask is None).transpose(1, 2).flatten(2))
 
-    def step(self, x: Tensor, state: State, name: str) -> Tensor:
-        at = state.position
-        q, k, v = self._split(x.reshape(-1, 1, x.shape[2]), at)
-        if x.is_cpu:  # For one query, the fp32 kernel is the faster one.
-            q, k, v = q.float(), k.float(), v.float()
-        seen = []
-        for part, new in (("keys", k), ("values", v)):
-            key = f"{name}.{part}"
-            if at == 0:
-                state.history[key] = new.new_empty(
-                    len(new), self.heads, state.capacity, new.shape[3]
-                )
-            state.history[key][:, :, at : at + 1] = new
-            seen.append(state.history[key][:, :, max(0, at + 1 - self.window) : at + 1])
-        return self.out(
-            F.scaled_dot_product_attention(q, seen[0], seen[1]).reshape(x.shape).to(x.dtype)
-        )
+    def step(self, x: Tensor, position: int, history: History, name: str) -> Tensor:
+        q, k, v = self._split(x, position, 1)
+        k, v = history.add(f"{name}.keys", k), history.add(f"{name}.values", v)
+        return self.out(attend_once(q, k, v, history.bias, self.heads))
 
 
 class CrossAttention(nn.Module):
@@ -101,12 +114,15 @@ class CrossAttention(nn.Module):
         self.remember = nn.Linear(width, 2 * width, bias=out.bias is not None)
         self.out = out
 
-    def memory(self, encoded: Tensor) -> Tensor:
-        """(B, 2 H, S, d): keys, then values."""
-        return self.remember(encoded).unflatten(2, (2 * self.heads, -1)).transpose(1, 2)
+    def forward(self, x: Tensor, encoded: Tensor, mask: Tensor) -> Tensor:
+        k, v = _by_head(self.remember(encoded), 2 * self.heads).chunk(2, 1)
+        mixed = attend(_by_head(self.query(x), self.heads), k, v, mask)
+        return self.out(mixed.transpose(1, 2).flatten(2))
 
-    def forward(self, x: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
-        """The second axis of `x` holds positions or hypotheses: both share their row's memory."""
-        q = self.query(x).unflatten(2, (self.heads, -1)).transpose(1, 2)
-        k, v = memory.chunk(2, 1)
-        return self.out(attend(q, k, v, mask).transpose(1, 2).flatten(2))
+    def start(self, encoded: Tensor, shared: dict[str, Tensor], name: str) -> None:
+        k, v = self.remember(encoded).chunk(2, 2)
+        shared |= {f"{name}.keys": k.contiguous(), f"{name}.values": v.contiguous()}
+
+    def step(self, x: Tensor, shared: dict[str, Tensor], name: str) -> Tensor:
+        k, v = shared[f"{name}.keys"], shared[f"{name}.values"]
+        return self.out(attend_once(self.query(x), k, v, shared["bias"], self.heads))

@@ -55,7 +55,7 @@ class Model(nn.Module):
         """(B, T): minus the log probability of each target, and zero where it is not counted."""
         raise NotImplementedError
 
-    def start(self, conditions: Sequence[Conditions], copies: int, capacity: int) -> State:
+    def start(self, conditions: Sequence[Conditions], copies: int) -> State:
         raise NotImplementedError
 
     def step(self, tokens: Tensor, state: State) -> Tensor:
@@ -77,10 +77,15 @@ class Model(nn.Module):
             tensor.copy_(weights[name])
 
     @property
+    def multiplied(self) -> int:
+        """How many parameters lie outside the tables that are only looked up."""
+        looked_up = sum(m.weight.numel() for m in self.modules() if isinstance(m, nn.Embedding))
+        return sum(p.numel() for p in self.parameters()) - looked_up
+
+    @property
     def is_large(self) -> bool:
         """Whether matrix products, and not Python, set the pace of decoding."""
-        looked_up = sum(m.weight.numel() for m in self.modules() if isinstance(m, nn.Embedding))
-        return sum(p.numel() for p in self.parameters()) - looked_up > _LARGE
+        return self.multiplied > _LARGE
 
     def lowered(self) -> "Model":
         """A copy in bf16, for inference."""

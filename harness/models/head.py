@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 _CHUNK_LOGITS = 1 << 21
+_FEW_SHAPES = 32  # Each new shape costs a new kernel.
 
 
 def _chunk_rows(hidden: Tensor, weight: Tensor) -> int:
@@ -41,12 +42,29 @@ class _TokenNats(torch.autograd.Function):
         return torch.cat(of_hidden).mul_(outer), of_weight, None
 
 
+def _nats(rows: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
+    weight = weight.to(rows.dtype)
+    if torch.is_grad_enabled():
+        with torch.autocast(rows.device.type, enabled=False):
+            return _TokenNats.apply(rows, weight, targets)
+    size = _chunk_rows(rows, weight)
+    chunks = zip(rows.split(size), targets.split(size), strict=True)
+    return torch.cat(
+        [F.cross_entropy(F.linear(h, weight).float(), t, reduction="none") for h, t in chunks]
+    )
+
+
 class Head(nn.Module):
-    def __init__(self, embedding: nn.Embedding, tied: bool) -> None:
+    """With `common`, it first chooses among the low ids and "a rarer token", then among those."""
+
+    def __init__(self, embedding: nn.Embedding, tied: bool, common: int = 0) -> None:
         super().__init__()
-        self.weight = embedding.weight if tied else nn.Parameter(torch.zeros_like(embedding.weight))
+        size, width = embedding.weight.shape
+        self.weight = embedding.weight if tied else nn.Parameter(torch.zeros(size, width))
         # Embeddings have entries of size 1, which as output weights would give huge logits.
-        self.scale = 2 / embedding.embedding_dim**0.75 if tied else 1.0
+        self.scale = 2 / width**0.75 if tied else 1.0
+        self.common = common - 1 if 0 < common <= size // 2 else 0
+        self.rarer = nn.Parameter(torch.zeros(1, width)) if self.common else None
 
     def logits(self, hidden: Tensor) -> Tensor:
         return F.linear(hidden, self.weight)
@@ -56,23 +74,31 @@ class Head(nn.Module):
         if self.scale != 1:
             hidden = hidden * self.scale
         if targets is None:
-            return self.logits(hidden).log_softmax(-1, dtype=torch.float32)
-        rows, flat = hidden.flatten(0, -2), targets.flatten()
-        weight = self.weight.to(hidden.dtype)
-        if torch.is_grad_enabled():
-            with torch.autocast(hidden.device.type, enabled=False):
-                nats = _TokenNats.apply(rows, weight, flat)
-        else:
-            size = _chunk_rows(rows, weight)
-            chunks = zip(rows.split(size), flat.split(size), strict=True)
-            nats = torch.cat(
-                [
-                    F.cross_entropy(F.linear(h, weight).float(), t, reduction="none")
-                    for h, t in chunks
-                ]
-            )
-        nats = nats.view(targets.shape)
+            return self._log_probs(hidden)
+        nats = self._target_nats(hidden.flatten(0, -2), targets.flatten()).view(targets.shape)
         if not smooth:
             return nats, None
+        if self.common:
+            return nats, -self._log_probs(hidden).mean(-1)
         above_mean = F.embedding(targets, self.weight) - self.weight.mean(0)
         return nats, nats + (hidden * above_mean).sum(-1)
+
+    def _log_probs(self, hidden: Tensor) -> Tensor:
+        logits = self.logits(hidden)
+        if self.rarer is None:
+            return logits.log_softmax(-1, dtype=torch.float32)
+        first = torch.cat([logits[..., : self.common], F.linear(hidden, self.rarer)], -1)
+        common, rarer = first.log_softmax(-1, dtype=torch.float32).split(self.common, -1)
+        rest = logits[..., self.common :].log_softmax(-1, dtype=torch.float32)
+        return torch.cat([common, rest + rarer], -1)
+
+    def _target_nats(self, rows: Tensor, targets: Tensor) -> Tensor:
+        if self.rarer is None:
+            return _nats(rows, self.weight, targets)
+        common, rest = self.weight.split([self.common, len(self.weight) - self.common])
+        nats = _nats(rows, torch.cat([common, self.rarer]), targets.clamp(max=self.common))
+        rare = (targets >= self.common).nonzero()[:, 0]
+        padded = F.pad(rare, (0, _FEW_SHAPES - len(rare) % _FEW_SHAPES))
+        among_rest = (targets[padded] - self.common).clamp(min=0)
+        more = _nats(rows.index_select(0, padded), rest, among_rest)
+        return nats.index_add(0, rare, more[: len(rare)])

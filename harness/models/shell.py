@@ -59,7 +59,7 @@ class LanguageModel(Model):
         self.dropout = Dropout(config.dropout)
         self.decoder: Decoder = family(config.family).Decoder(config)
         self.topic = zero_linear(width, width) if config.topic_bias else None
-        self.head = Head(self.embedding, config.tie_embeddings)
+        self.head = Head(self.embedding, config.tie_embeddings, config.common_tokens)
         copyable = {"text", "keywords"} & {c.kind for c in vocabulary.schema.columns.values()}
         self.agenda = None
         self.pointer = None
@@ -101,9 +101,9 @@ class LanguageModel(Model):
     def nats(self, batch: Batch) -> Tensor:
         return self(batch)[1]
 
-    def start(self, conditions: Sequence[Conditions], copies: int, capacity: int) -> State:
+    def start(self, conditions: Sequence[Conditions], copies: int) -> State:
         condition = self._condition(self.features(conditions), len(conditions))
-        state, rows = State(copies, capacity), len(conditions) * copies
+        state, rows = State(copies), len(conditions) * copies
         state.own["recent"] = condition.tokens.new_full((rows, self.span), END)
         if self.pointer:
             state.shared |= {f"condition.{name}": value for name, value in vars(condition).items()}

@@ -44,3 +44,7 @@ class Uploader:
         """Until the upload is whole. Raises what it raised."""
         if self._upload:
             self._upload.result()
+
+    def close(self) -> None:
+        """Let the last good checkpoint land, even if training has failed since."""
+        self._pool.shutdown()

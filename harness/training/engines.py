@@ -34,6 +34,7 @@ class Engine:
 
     def __init__(self, model: Model, config: TrainConfig, precision: str, ranks: Ranks) -> None:
         self.model, self.config, self.precision, self.ranks = model, config, precision, ranks
+        self.flops_a_token = 6 * model.multiplied  # Counted before ZeRO divides the weights.
 
     def update(
         self, batches: Sequence[Batch], weight: float, rate: float, objective: Objective

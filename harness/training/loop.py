@@ -43,6 +43,7 @@ class Trainer:
         config, ranks = self.config, self.ranks
         progress = self.schedule.progress(step, seconds)
         with (
+            closing(self.uploader),
             stop_requests(config.spot_url) as asked_to_stop,
             closing(Monitor(self.engine, self.folder, config)) as monitor,
             closing(self.plan.batches(step, ranks.rank, ranks.count)) as batches,

@@ -100,6 +100,8 @@ class Monitor:
         if not self._engine.one_pass:
             row |= {"loss": loss, "learning_rate": rate * self._config.learning_rate}
             row["gradient_norm"] = norms[-1] if math.isfinite(norms[-1]) else None
+            flops = self._engine.flops_a_token * row["tokens_per_second"]
+            row["teraflops_per_rank"] = flops / self._ranks.count / 1e12
             line += f", loss {loss:.3f}"
         self._rows.append(row)
         self._track(row)

@@ -7,6 +7,7 @@ model:
   heads: 16
   feed_forward: 4096
   context: 1024
+  common_tokens: 0
   hashed_rows: 0
 train:
   epochs: 3

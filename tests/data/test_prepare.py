@@ -94,7 +94,10 @@ def test_yelps_files_are_joined_and_filtered(tmp_path):
         "unseen": 2,
     }
     rows = {r.text: r.conditions for split in ("train", "valid") for r in shards.rows(split)}
-    assert rows["b2"] == {"name": "B", "stars": "2"}
+    assert {text: row["name"] for text, row in rows.items()} == {
+        text: text[0].upper() for text in ("a5", "a1", "b4", "b2")
+    }
+    assert all(row.conditions["stars"] == row.text[1] for row in shards.rows("train"))
 
 
 @pytest.mark.parametrize(("files", "ranks", "batch"), [(1, 3, 256), (5, 2, 256), (5, 3, 16_384)])

@@ -36,8 +36,8 @@ class Table:
         logits[SIZE ** (LONGEST - 1) :, 1:] = -50
         self.log_probs = logits.log_softmax(1)
 
-    def start(self, conditions, copies, capacity):
-        return State(copies, capacity, own={"code": torch.zeros(len(conditions) * copies).long()})
+    def start(self, conditions, copies):
+        return State(copies, own={"code": torch.zeros(len(conditions) * copies).long()})
 
     def step(self, tokens, state):
         state.own["code"] = state.own["code"] * SIZE + tokens.flatten()

@@ -45,7 +45,7 @@ def test_seeds_differ(writer):
 
 
 def test_the_log_prob_is_the_models_own_under_guidance(writer):
-    found = writer.generate(PROMPT, strategy="beam", guidance=3)[0]
+    found = writer.generate(PROMPT, strategy="beam", beam=20, guidance=3, length_penalty=0)[0]
     nats = writer.nats([Row(found.text, writer.check(PROMPT))])[0]
     assert found.log_prob == pytest.approx(-nats, abs=1e-3)
 

@@ -60,7 +60,7 @@ def test_a_kind_is_learned_and_independent_of_batch_mates(tmp_path, monkeypatch,
     for row, whole in zip(rows, alone, strict=True):
         text = torch.tensor([0, *writer.tokenizer.encode([row.text])[0], 0]).view(-1, 1, 1)
         with torch.no_grad():
-            state = writer.model.start([row.conditions], 1, len(text))
+            state = writer.model.start([row.conditions], 1)
             steps = [writer.model.step(a, state)[0, 0, b] for a, b in itertools.pairwise(text)]
         assert -sum(steps).item() == pytest.approx(whole, abs=1e-3)
 

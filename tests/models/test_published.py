@@ -51,3 +51,16 @@ def test_the_chunked_head_matches_cross_entropy():
     scale = torch.rand(3, 200)
     gradients = [torch.autograd.grad(v, [hidden, head.weight], scale) for v in (ours, theirs)]
     torch.testing.assert_close((ours, gradients[0]), (theirs, gradients[1]), atol=2e-3, rtol=1e-4)
+
+
+def test_the_two_level_head_trains_on_the_probabilities_that_it_decodes_with():
+    torch.manual_seed(0)
+    head = Head(torch.nn.Embedding(300, 8), tied=False, common=64)
+    for parameter in head.parameters():
+        torch.nn.init.normal_(parameter)
+    hidden, targets = torch.randn(3, 100, 8, requires_grad=True), torch.arange(300).view(3, 100)
+    log_probs = head(hidden)
+    torch.testing.assert_close(log_probs.exp().sum(2), torch.ones(3, 100))
+    both = head(hidden, targets)[0], -log_probs.gather(2, targets[..., None])[..., 0]
+    ours, theirs = ((v, torch.autograd.grad(v.sum(), [hidden, *head.parameters()])) for v in both)
+    torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=1e-4)

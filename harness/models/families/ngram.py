@@ -147,10 +147,10 @@ class Model(base.Model):
         nats = torch.zeros(batch.targets.shape)
         return nats.masked_scatter_(batch.counted, -torch.from_numpy(p).log().float())
 
-    def start(self, conditions: Sequence[Conditions], copies: int, capacity: int) -> State:
+    def start(self, conditions: Sequence[Conditions], copies: int) -> State:
         cases = torch.full((len(conditions) * copies, self.config.order + 1), END)
         cases[:, 0] = self.features(conditions)[0]["labels"].repeat_interleave(copies)
-        return State(copies, capacity, own={"cases": cases})
+        return State(copies, own={"cases": cases})
 
     def step(self, tokens: Tensor, state: State) -> Tensor:
         cases = state.own["cases"]

@@ -99,8 +99,8 @@ class Model(base.Model):
     def nats(self, batch: base.Batch) -> Tensor:
         return self(batch)[1]
 
-    def start(self, conditions: Sequence[Conditions], copies: int, capacity: int) -> State:
-        return State(copies, capacity, shared={"prompt": self.features(conditions)[0]["prompt"]})
+    def start(self, conditions: Sequence[Conditions], copies: int) -> State:
+        return State(copies, shared={"prompt": self.features(conditions)[0]["prompt"]})
 
     def step(self, tokens: Tensor, state: State) -> Tensor:
         from transformers import DynamicCache

@@ -11,10 +11,13 @@ from torch.nn import functional as F
 
 from harness.conditioning.base import Condition
 from harness.config import ModelConfig
+from harness.decoding.history import History
 from harness.decoding.state import State
 from harness.models import base
 from harness.models.attention import CrossAttention, SelfAttention, angles
 from harness.models.layers import Dropout, delay, norm, zero_linear
+
+Part = Callable[[Tensor], Tensor]
 
 
 class Config(ModelConfig):
@@ -45,11 +48,7 @@ class Block(nn.Module):
         width, self.classic = config.width, config.style == "classic"
         output = nn.Linear if self.classic else zero_linear
         self.attention = SelfAttention(
-            width,
-            config.heads,
-            output(width, width),
-            rotary=not self.classic,
-            window=config.context,
+            width, config.heads, output(width, width), rotary=not self.classic
         )
         self.cross = None
         if decodes and config.encoder_layers:
@@ -64,35 +63,31 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, encoded: Tensor | None, mask: Tensor | None) -> Tensor:
         """An encoder's block has a mask and nothing `encoded`."""
-        memory = self.cross.memory(encoded) if self.cross and encoded is not None else None
         attend = functools.partial(self.attention, mask=None if self.cross else mask)
-        return self._sublayers(x, attend, memory, mask, lambda h: delay(h, 1))
+        consult = self.cross and functools.partial(self.cross, encoded=encoded, mask=mask)
+        return self._sublayers(x, attend, consult, lambda h: delay(h, 1))
 
-    def step(self, x: Tensor, state: State, name: str) -> Tensor:
+    def step(self, x: Tensor, state: State, history: History, name: str) -> Tensor:
         def before(h: Tensor) -> Tensor:
             previous = state.own.get(name)
             state.own[name] = h.flatten(0, 1)
             return torch.zeros_like(h) if previous is None else previous.view_as(h)
 
-        attend = functools.partial(self.attention.step, state=state, name=name)
-        return self._sublayers(x, attend, state.shared.get(name), state.shared.get("mask"), before)
+        attend = functools.partial(
+            self.attention.step, position=state.position, history=history, name=name
+        )
+        consult = self.cross and functools.partial(self.cross.step, shared=state.shared, name=name)
+        return self._sublayers(x, attend, consult, before)
 
-    def _sublayers(
-        self,
-        x: Tensor,
-        attend: Callable[[Tensor], Tensor],
-        memory: Tensor | None,
-        mask: Tensor | None,
-        before: Callable[[Tensor], Tensor],
-    ) -> Tensor:
+    def _sublayers(self, x: Tensor, attend: Part, consult: Part | None, before: Part) -> Tensor:
         if self.classic:
             x = self.norms[0](x + self.dropout(attend(x)))
-            if self.cross:
-                x = self.norms[1](x + self.dropout(self.cross(x, memory, mask)))
+            if consult:
+                x = self.norms[1](x + self.dropout(consult(x)))
             return self.norms[-1](x + self.shrink(F.relu(self.expand(x), inplace=True)))
         x = x + self.dropout(attend(norm(x)))
-        if self.cross:
-            x = x + self.dropout(self.cross(norm(x), memory, mask))
+        if consult:
+            x = x + self.dropout(consult(norm(x)))
         h = norm(x)
         if self.mix is not None:
             h = torch.addcmul(h, before(h), self.mix.to(h.dtype))
@@ -110,7 +105,7 @@ def _sinusoids(length: int, width: int, dtype: torch.dtype, device: torch.device
 class Decoder(base.Decoder):
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.classic = config.style == "classic"
+        self.classic, self.window = config.style == "classic", config.context
         self.encoder = nn.ModuleList(
             Block(config, decodes=False) for _ in range(config.encoder_layers)
         )
@@ -141,15 +136,19 @@ class Decoder(base.Decoder):
         return self._finished(x)
 
     def start(self, condition: Condition, state: State) -> None:
+        state.history = History(len(condition.mask), state.copies, self.window, condition.pooled)
         if not self.encoder:
             state.shared["pooled"] = condition.pooled[:, None]
             return
-        encoded, state.shared["mask"] = self._encode(condition)
+        encoded, _ = self._encode(condition)
+        state.shared["bias"] = condition.mask[:, None].to(encoded.dtype).log()
         for i, block in enumerate(self.blocks):
-            state.shared[str(i)] = block.cross.memory(encoded).contiguous()
+            block.cross.start(encoded, state.shared, str(i))
 
     def step(self, x: Tensor, state: State) -> Tensor:
         x = self._placed(x if self.encoder else x + state.shared["pooled"], state.position, 1)
+        assert state.history
+        state.history.advance(state.position)
         for i, block in enumerate(self.blocks):
-            x = block.step(x, state, str(i))
+            x = block.step(x, state, state.history, str(i))
         return self._finished(x)
