@@ -6,7 +6,7 @@ The tables have `name`, `stars` and `text`. It needs `pip install ".[dev]" ctran
 """
 
 import argparse
-import itertools
+import functools
 import json
 import statistics
 import subprocess
@@ -29,6 +29,7 @@ from harness.rundir import RunDir
 
 Figures = Iterator[tuple[str, float]]
 TOKENS = 100
+PEERS = Path(__file__).parent / "peers"
 
 
 def output(*arguments: object) -> str:
@@ -71,7 +72,7 @@ class Bench:
 
     def quality(self) -> Figures:
         """Held-out bits per byte of the peer, and ours in shares of its time."""
-        peer, budget = Path(__file__).parent / "peers/llama_from_scratch.py", self.args.seconds
+        peer, budget = PEERS / "llama_from_scratch.py", self.args.seconds
         yield (
             f"bits per byte, peer, {budget:g} s",
             float(output(peer, self.args.train, self.args.valid, budget)),
@@ -108,31 +109,23 @@ class Bench:
         yield "paper/subject-lines, lines a second", training_rate(run) / length
 
     def decoding(self) -> Figures:
-        from peers.ctranslate import translator
-
-        writer = harness.load(self.train("paper/transformer", "train.steps=1"))
-        peers = {kind: translator(kind) for kind in ("float32", "int8")}
+        writer = harness.load(
+            self.train("paper/transformer", "train.steps=1", "train.valid_tokens=1")
+        )
         for label, inputs, beam in [
             ("one sample", 1, 1),
             ("64 samples", 64, 1),
             ("beam 20", 4, 20),
         ]:
             prompts = [{"name": "the pizza palace", "stars": 1 + i % 5} for i in range(inputs)]
-            ours = {"strategy": "beam" if beam > 1 else "sample", "top_p": 1, "batch_size": inputs}
-            ours |= {"min_tokens": TOKENS, "max_tokens": TOKENS}
-            theirs = {"beam_size": beam, "sampling_topk": int(beam > 1)}
-            theirs |= {"min_decoding_length": TOKENS, "max_decoding_length": TOKENS}
-            sources = [["1", "2", "3", "4"]] * inputs
-            rivals = {"ours": lambda: writer.generate(prompts, **ours)}  # noqa: B023
-            if inputs * beam == 1:
-                rivals["ours in int8"] = lambda: writer.generate(prompts, precision="int8", **ours)  # noqa: B023
-            for kind, peer in peers.items():
-                rivals[kind] = lambda peer=peer: peer.translate_batch(sources, **theirs)  # noqa: B023
-            best = np.min([[seconds(f) for f in rivals.values()] for _ in range(3)], 0)
-            rates = dict(zip(rivals, inputs * TOKENS / best, strict=True))
-            yield f"{label}, tokens a second", rates["ours"]
-            for own, peer in itertools.product(sorted(rates.keys() - peers), peers):
-                yield f"{label}, {own} over CTranslate2 {peer}", rates[own] / rates[peer]
+            options = {"strategy": "beam" if beam > 1 else "sample", "top_p": 1}
+            options |= {"min_tokens": TOKENS, "max_tokens": TOKENS, "batch_size": inputs}
+            for kind, precision in [("float32", "auto"), ("int8", "int8")]:
+                theirs = float(output(PEERS / "ctranslate.py", kind, inputs, beam, TOKENS))
+                write = functools.partial(writer.generate, prompts, precision=precision, **options)
+                ours = min(seconds(write) for _ in range(3))
+                yield f"{label}, {precision}, tokens a second", inputs * TOKENS / ours
+                yield f"{label}, {precision}, times CTranslate2 {kind}", theirs / ours
 
     def wavenet(self) -> Figures:
         """Cached steps against a pass over the receptive field for each character."""

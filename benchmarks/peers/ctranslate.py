@@ -1,6 +1,13 @@
-"""The decoding peer: CTranslate2 with the published Transformer's sizes and random weights."""
+"""The decoding peer: CTranslate2 with the published Transformer's sizes and random weights.
 
+    ctranslate.py float32|int8 INPUTS BEAM TOKENS
+
+Prints the best of three times. It has its own process, since two thread pools slow each other.
+"""
+
+import sys
 import tempfile
+import timeit
 
 import ctranslate2
 import numpy as np
@@ -46,3 +53,14 @@ def translator(compute_type: str) -> ctranslate2.Translator:
             compute_type=compute_type,
             intra_threads=hardware.cores(),
         )
+
+
+def main(compute_type: str, inputs: int, beam: int, tokens: int) -> None:
+    peer, sources = translator(compute_type), [["1", "2", "3", "4"]] * inputs
+    options = {"beam_size": beam, "sampling_topk": int(beam > 1)}
+    options |= {"min_decoding_length": tokens, "max_decoding_length": tokens}
+    print(min(timeit.repeat(lambda: peer.translate_batch(sources, **options), number=1, repeat=3)))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], *map(int, sys.argv[2:]))

@@ -45,6 +45,11 @@ class Objective:
 LIKELIHOOD = Objective()
 
 
+def shortfall(size: int) -> int:
+    """Padding up to one of eight sizes an octave. In bf16 each new shape costs a new kernel."""
+    return -size % (1 << max(size.bit_length() - 4, 0))
+
+
 class Model(nn.Module):
     """All that training, scoring and decoding know of a model."""
 
@@ -97,9 +102,7 @@ class Model(nn.Module):
 
     def batch(self, pieces: Sequence[Piece]) -> Batch:
         tokens = pad([piece.tokens for piece in pieces])
-        # Each new shape costs a new kernel, so longer batches come in fewer widths.
-        width = tokens.shape[1] - 1
-        tokens = F.pad(tokens, (0, -width % (1 << max(width.bit_length() - 5, 0))), value=END)
+        tokens = F.pad(tokens, (0, shortfall(tokens.shape[1] - 1)), value=END)
         tokens = tokens.to(self.device, non_blocking=True)
         spans = np.array([(piece.lead_in, len(piece)) for piece in pieces])
         positions = np.arange(tokens.shape[1] - 1)

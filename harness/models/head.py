@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 _CHUNK_LOGITS = 1 << 21
-_FEW_SHAPES = 32  # Each new shape costs a new kernel.
+_FEW_SHAPES = 64  # Each new shape costs a new kernel.
 
 
 def _chunk_rows(hidden: Tensor, weight: Tensor) -> int:

@@ -36,7 +36,7 @@ class Pointer(nn.Module):
         super().__init__()
         self.inside_word: Tensor
         self.register_buffer("inside_word", torch.tensor([not p[:1].isspace() for p in pieces]))
-        self.key = zero_linear(width, width)
+        self.key = nn.Parameter(torch.zeros(width, width))
         # How much to favour any copy, a token already written, and the one after the last.
         self.cues = nn.Parameter(torch.zeros(3, width))
         self.habits = nn.Parameter(torch.tensor([-4.0, 0.0, 3.0]))
@@ -47,9 +47,11 @@ class Pointer(nn.Module):
         """(B, T, S) log shares."""
         copyable = condition.tokens[:, None] > 0
         follows = read.roll(1, 2) & copyable
-        keys = self.key(condition.sequence) * hidden.shape[-1] ** -0.5
-        keys = torch.cat([keys, self.cues.to(keys.dtype).expand(len(keys), -1, -1)], 1)
-        scores, cues = (hidden @ keys.mT).float().split([read.shape[2], 3], 2)
+        # These small products change shape at every step, and only fp32 needs no new kernel then.
+        with torch.autocast(hidden.device.type, enabled=False):
+            keys = condition.sequence.float() @ (self.key.float() * hidden.shape[-1] ** -0.5)
+            keys = torch.cat([keys, self.cues.float().expand(len(keys), -1, -1)], 1)
+            scores, cues = (hidden.float() @ keys.mT).split([read.shape[2], 3], 2)
         to_copy, to_repeat, to_continue = (cues + self.habits).split(1, 2)
         scores = scores + to_copy * copyable + to_repeat * written + to_continue * follows
         scores = scores - _MID_WORD * (

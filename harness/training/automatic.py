@@ -28,7 +28,12 @@ def choose(recipe: Recipe, corpus_tokens: int) -> Recipe:
         and not train.steps
     ):
         batch *= 2
-    values: dict[str, Any] = {"train.batch_tokens": batch}
+    # A row for every four to eight tokens is enough, and more would only swell the checkpoints.
+    enough = 2 ** max(int(passes * corpus_tokens).bit_length() - 3, 12)
+    values: dict[str, Any] = {
+        "train.batch_tokens": batch,
+        "model.hashed_rows": min(recipe.model.hashed_rows, enough),
+    }
     if passes > 2.5:
         # Seen again and again, rows would be learned by heart, above all by the hashed table.
         values["model.hashed_rows"] = 0

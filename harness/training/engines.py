@@ -98,9 +98,10 @@ class DataParallel(Descending):
     def __init__(self, model: Model, config: TrainConfig, precision: str, ranks: Ranks) -> None:
         super().__init__(model, config, precision, ranks)
         kind = ranks.device.type
+        can_share = ranks.count == 1 or kind == "cpu"  # NCCL has no sparse sums.
         for module in model.modules():
             if isinstance(module, HashedEmbedding):
-                module.sparse = bool(self.rules) and ranks.count == 1 and precision != "fp16"
+                module.sparse = bool(self.rules) and can_share and precision != "fp16"
         # Accelerate has no fp16 on CPUs, so the precision is handled here for every device.
         self.accelerator = Accelerator(cpu=kind == "cpu", mixed_precision="no")
         self.wrapped = self.accelerator.prepare_model(model)

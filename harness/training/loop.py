@@ -13,7 +13,7 @@ from harness.data.batches import BatchPlan, Piece, micro_batches, scoring_pieces
 from harness.data.shards import Shards
 from harness.data.tokenizer import END
 from harness.errors import Stopped
-from harness.models.base import Batch, Objective
+from harness.models.base import Batch, Objective, shortfall
 from harness.rundir import Checkpoint, RunDir
 from harness.training.checkpoints import Uploader
 from harness.training.engines import Engine
@@ -98,6 +98,7 @@ class Trainer:
         own = [len(groups), sum(len(p) - p.lead_in for p in pieces), sum(p.first for p in pieces)]
         table = self.ranks.gather(own).long()
         groups += [[self.filler]] * (max(int(table[:, 0].max()), 1) - len(groups))
+        groups = [group + [self.filler] * shortfall(len(group)) for group in groups]
         _, tokens, texts = table.sum(0).tolist()
         return [self.engine.model.batch(group) for group in groups], tokens, texts
 

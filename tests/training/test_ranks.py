@@ -69,7 +69,9 @@ def runs(tmp_path_factory):
 
 
 def gap(runs, one, other):
-    return abs(tiny.held_out_bits(runs / one) - tiny.held_out_bits(runs / other))
+    found = abs(tiny.held_out_bits(runs / one) - tiny.held_out_bits(runs / other))
+    print(f"{one} and {other} differ by {found:.1e} bits per byte")
+    return found
 
 
 @pytest.mark.parametrize("layout", [*STAGES, "three"])
@@ -92,6 +94,7 @@ def test_zero_divides_the_optimizer_state(runs, stage):
     whole, part = (
         RunDir(runs / name).metrics()[-1]["optimizer_bytes"] for name in ("adamw", f"adamw-{stage}")
     )
+    print(f"Under ZeRO {stage} a rank holds {part / whole:.1%} of the optimizer's state")
     assert part / whole == pytest.approx(1 / 2, abs=0.02)
 
 
