@@ -23,7 +23,7 @@ train:
   embedding_rate: 0.06
   learning_rate: 0.012
   name_dropout: 0.7
-decode: {guidance: 5, top_p: 0.95, max_tokens: 600, batch_size: 100}
+decode: {guidance: 6, top_p: 0.95, max_tokens: 600, batch_size: 256}
 evaluate:
   prompts:
     - {name: Bob's Bodacious BBQ, stars: 5}

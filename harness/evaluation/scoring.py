@@ -62,15 +62,9 @@ class Scorer:
         asked, inputs = held_out.asked, [group[0].conditions for group in held_out.inputs]
         # The sample is normally the first inputs, and then needs no decoding of its own.
         asked = inputs if inputs[: len(asked)] == asked else asked + inputs
-        # Placeholders stay unfilled, as they are in the held-out text.
-        outputs = [found.text for found in writer.generate(asked, fill={})]
+        outputs, shown = self._write(writer, asked)
         references = yardstick.against_references(outputs[len(outputs) - len(inputs) :])
 
-        shown = [
-            found.text
-            for strategy in ("sample", "beam")
-            for found in writer.generate(self._prompts, strategy=strategy)
-        ]
         traced, searched = trace(
             [*(row.text for row in held_out.sample), *outputs, *shown],
             (row.text for row in within(self._shards.rows("train"), self._config.copy_bytes)),
@@ -100,6 +94,19 @@ class Scorer:
             most_copied=_most_copied(samples),
             verdicts=verdicts(model, human, self._bzip2),
         ), samples
+
+    def _write(self, writer: Writer, asked: list[Conditions]) -> tuple[list[str], list[str]]:
+        """Texts for `asked`, and the prompts' samples followed by their beam searches."""
+        # A batch lasts as long as its longest text, so the prompts share one where they can.
+        work, own = dict.fromkeys(["sample", "beam"], self._prompts), writer.recipe.decode.strategy
+        work[own] = work.get(own, []) + asked
+        # Placeholders stay unfilled, as they are in the held-out text.
+        texts = {
+            strategy: [found.text for found in writer.generate(rows, strategy=strategy, fill={})]
+            for strategy, rows in work.items()
+        }
+        count = len(self._prompts)
+        return texts[own][-len(asked) :], texts["sample"][:count] + texts["beam"][:count]
 
     def _add_likelihood(self, scores: Scores, writer: Writer, nats: np.ndarray) -> None:
         rows = self._held_out.scored

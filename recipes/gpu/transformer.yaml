@@ -24,4 +24,5 @@ train:
   name_dropout: 0.1
   zero: 1
   checkpoint_minutes: 10
+decode: {guidance: 3, batch_size: 32}
 evaluate: {samples: 100, max_bytes: 200000}
