@@ -11,7 +11,6 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-import harness
 from harness.config import Recipe
 from harness.errors import UserError
 from harness.recipe import BUNDLED
@@ -61,7 +60,7 @@ def _constraints() -> str:
 
 def _wheel(installed: metadata.Distribution, dist_info: str) -> bytes:
     """Packed from the imported files, since an installed copy has no source tree to build."""
-    folders = {"harness": Path(harness.__file__).parent, "harness/recipes": BUNDLED}
+    folders = {"harness": Path(__file__).parents[1], "harness/recipes": BUNDLED}
     files = {
         f"{inside}/{path.relative_to(folder).as_posix()}": path.read_bytes()
         for inside, folder in folders.items()

@@ -42,10 +42,15 @@ def reviews(seed: int) -> Iterator[dict[str, str]]:
     for _ in range(ROWS):
         kinds, things = pick(list(_VENUES.items()))
         kind, epithet = pick(kinds), pick(_EPITHETS)
+        # Rare words teach the model to copy any name, and not only to recall these.
+        syllables = (pick("bcdfghklmnprstvz") + pick("aeiou") for _ in range(rng.randint(2, 4)))
+        invented = "".join(syllables).title() + pick(["", "s", "st", "us", "n", "r"])
         name = pick(
             [
                 f"{pick(_OWNERS)}'s {epithet} {kind}",
                 f"{epithet} {pick(_PLACES)} {kind}",
+                f"{pick(_OWNERS)}'s {invented} {kind}",
+                f"{epithet} {invented} {kind}",
                 f"{kind} {pick(['Palace', 'House', 'Garden', 'Central'])}",
             ]
         )

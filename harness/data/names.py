@@ -34,8 +34,11 @@ class Disguiser:
         def draw(source: list[str]) -> str:
             return source[rng.integers(len(source))]
 
+        # A word that the text repeats stays too, or the model would learn to make names up.
         kept = [
-            w if w.casefold() in self._shared else draw(sources[rng.integers(len(sources))])
-            for w in name.split()
+            word
+            if word.casefold() in self._shared or word in text
+            else draw(sources[rng.integers(len(sources))])
+            for word in name.split()
         ]
         return " ".join([*(draw(sources[-1]) for _ in range(rng.integers(2))), *kept])

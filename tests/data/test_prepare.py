@@ -2,6 +2,7 @@ import itertools
 import json
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from harness.config import DataConfig, TrainConfig
 from harness.data import cleaning, prepare
 from harness.data.batches import BatchPlan, scoring_pieces
+from harness.data.names import Disguiser
 from harness.data.tokenizer import END, fit_tokenizer
 from harness.errors import UserError
 from tests import tiny
@@ -150,3 +152,10 @@ def test_name_dropout_hides_only_a_names_own_words(tmp_path):
     seen = Counter(piece.conditions["name"] for piece in next(plan.batches(0)))
     assert seen["Cosy Inn"] / seen.total() == pytest.approx(0.5 / 4, abs=0.05)
     assert all(name.endswith(" Inn") for name in seen)
+
+
+def test_name_dropout_keeps_a_word_that_the_text_repeats():
+    disguise, rng = Disguiser(["Zed Quill Inn", "Other Inn"], {"inn"}), np.random.default_rng(0)
+    names = [disguise("Zed Quill Inn", "We love Zed", rng).split() for _ in range(30)]
+    assert {name[-3] for name in names} == {"Zed"}
+    assert {name[-2] for name in names} > {"Quill"}
