@@ -90,6 +90,8 @@ def canonical(name: str, kind: Kind, cell: Any, where: str) -> str | None:
     if kind == "category":
         # Three zeros could be thousands, so 1.000 stays as it is.
         value = re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", value)
+        if re.fullmatch(r"[０-９]+|-?\d\.\d+[eE]\+0\d", value) and float(value).is_integer():
+            value = str(int(float(value)))
         value = value.lower() if value.lower() in ("true", "false") else value
     if kind == "number" and value:
         value = repr(_number(value, f"{where}{name}={value}"))

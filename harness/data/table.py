@@ -186,8 +186,11 @@ def _read_separated(file: IO[bytes], url: str, request: Request, counts: Counter
         return named, alike, width
 
     separator = max(("\t" if tabs else "") + SEPARATORS, key=fitness)
-    padded = any(f'{separator} "' in line and f'{separator}"' not in line for line in head)
-    padded = padded and any(f"{separator} " in line and '"' not in line for line in head[:1])
+    # A space after each separator is layout only if the header and most rows have it.
+    table = [row for _, row in rows(separator, head) if len(row) > 1 and _filled(row)]
+    header = max(table, key=lambda row: _header_fitness(row, request), default=["", ""])
+    spaced = sum(row[1].startswith(" ") for row in table if row is not header)
+    padded = header[1].startswith(" ") and spaced >= len(table) / 2
     source: Iterable[str] = itertools.chain(head, lines)
     if separator == "\t":
         source = _quote_bare_cells(source)

@@ -147,3 +147,17 @@ def test_a_table_on_s3(s3):
     storage.write_bytes(f"{s3}/tables/a.xlsx", FORMS["untidy.xlsx"])
     storage.write_bytes(f"{s3}/tables/b.csv.gz", FORMS["a [1].csv.gz"])
     assert read(f"{s3}/tables") == ROWS + ROWS
+
+
+def test_a_space_after_each_separator_is_layout_only_if_the_header_has_it_too(tmp_path):
+    rows = "A, 5, Fine\nB, 1, Cold soup\n"
+    (tmp_path / "spaced.csv").write_text("name, stars, text\n" + rows)
+    (tmp_path / "plain.csv").write_text("name,stars,text\n" + rows)
+    assert read(tmp_path / "spaced.csv") == [["A", "5", "Fine"], ["B", "1", "Cold soup"]]
+    assert read(tmp_path / "plain.csv")[0] == ["A", "5", " Fine"]
+
+
+@pytest.mark.parametrize("five", ["5", "5.0", " 5", "5.00E+00", "５"])
+def test_spellings_of_a_number_are_one_category(tmp_path, five):
+    (tmp_path / "t.csv").write_bytes(separated([HEADER, ["A", five, "Fine"]]))
+    assert read(tmp_path / "t.csv") == [["A", "5", "Fine"]]

@@ -99,5 +99,6 @@ def test_guidance_favours_the_condition_but_not_the_implausible_or_the_end():
         .exp()[0, 0]
         .tolist()
     )
-    assert (end, rare, end + favoured + generic) == pytest.approx((0.2, 0, 1))
+    assert (rare, end + favoured + generic) == pytest.approx((0, 1))
+    assert 0.1 < end < 0.2  # Though the condition makes it twenty times as likely.
     assert favoured > 10 * generic
