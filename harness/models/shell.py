@@ -43,7 +43,8 @@ class HashedEmbedding(nn.Embedding):
             if order in self.orders:
                 codes.append(code * _HASH_FACTOR % _HASH_MODULUS % self.num_embeddings)
         vectors = super().forward(torch.stack(codes))
-        return vectors.sum(0) if len(codes) > 1 else vectors.squeeze(0)
+        # Both copy the gradient. Ranks scale a sparse one in place, so it must not be shared.
+        return vectors.sum(0) if len(codes) > 1 else vectors[0]
 
 
 class LanguageModel(Model):

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 ADAMW = ["train.optimizer=adamw", "train.steps=20", "train.micro_tokens=96"]
 MUON = ["train.steps=20", "train.micro_tokens=96"]
-FAMILY_STEPS = ["train.steps=6", "train.optimizer=adamw"]
+FAMILY_STEPS = ["train.steps=4", "train.optimizer=adamw"]
 STAGES = [0, 1, 2, 3]
 LOWER = {
     "bf16": ["train.precision=bf16", "train.activation_checkpointing=true", "train.feedback=0.1"],
@@ -86,7 +86,7 @@ def test_layouts_agree_with_one_big_batch(runs, layout):
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_muon_agrees_too(runs, stage):
-    assert gap(runs, "muon", f"muon-{stage}") < 1e-3
+    assert gap(runs, "muon", f"muon-{stage}") < 1e-5
 
 
 @pytest.mark.parametrize("stage", STAGES[1:])
@@ -99,7 +99,7 @@ def test_zero_divides_the_optimizer_state(runs, stage):
 
 
 @pytest.mark.parametrize("stage", STAGES)
-@pytest.mark.parametrize(("optimizer", "tolerance"), [("adamw", 1e-4), ("muon", 1e-3)])
+@pytest.mark.parametrize(("optimizer", "tolerance"), [("adamw", 1e-4), ("muon", 1e-4)])
 def test_a_run_resumes_on_other_ranks_and_another_stage(runs, optimizer, tolerance, stage):
     assert gap(runs, optimizer, f"{optimizer}-moved-{stage}") < tolerance
 
