@@ -12,6 +12,7 @@ import numpy as np
 from harness.data.keywords import words
 
 _SHARED_BY = 3
+_EXCERPT = 200  # Characters. Splitting each whole text would slow every step.
 
 
 def shared_words(names: Iterable[str]) -> list[str]:
@@ -28,7 +29,9 @@ class Disguiser:
     def __call__(self, name: str, text: str, rng: np.random.Generator) -> str:
         """Words of the text teach what a word says of the topic, and other names' words that a
         strange one says nothing."""
-        topical = [word.capitalize() for word in words(text[:2000]) if 3 <= len(word) <= 20]
+        start = rng.integers(max(len(text) - _EXCERPT, 0) + 1)
+        whole = words(text[start : start + _EXCERPT])[bool(start) : -1 if start else None]
+        topical = [word.capitalize() for word in whole if 3 <= len(word) <= 20]
         sources = [source for source in (topical, self._strangers) if source] or [name.split()]
 
         def draw(source: list[str]) -> str:

@@ -1,9 +1,10 @@
 """The one training loop, for every model and every engine."""
 
+import itertools
 import logging
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 
 import numpy as np
 import torch
@@ -45,8 +46,8 @@ class Trainer:
         with (
             closing(self.uploader),
             stop_requests(config.spot_url) as asked_to_stop,
+            _begun(self.plan.batches(step, ranks.rank, ranks.count)) as batches,
             closing(Monitor(self.engine, self.folder, config)) as monitor,
-            closing(self.plan.batches(step, ranks.rank, ranks.count)) as batches,
         ):
             started, saved_at = time.perf_counter() - seconds, seconds
             while progress < 1:
@@ -117,6 +118,13 @@ class Trainer:
             monitor.take_rows(valid_loss),
         )
         self.ranks.on_main(lambda: self.uploader.submit(checkpoint, weights, state, rows))
+
+
+@contextmanager
+def _begun(batches: Generator[list[Piece], None, None]) -> Iterator[Iterator[list[Piece]]]:
+    """Wait for the first batch, which is where the budget and the metrics start."""
+    with closing(batches):
+        yield itertools.chain([next(batches)], batches)
 
 
 def _seed(*key: int) -> None:
