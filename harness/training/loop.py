@@ -4,6 +4,7 @@ import itertools
 import logging
 import time
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -46,7 +47,7 @@ class Trainer:
         with (
             closing(self.uploader),
             stop_requests(config.spot_url) as asked_to_stop,
-            _begun(self.plan.batches(step, ranks.rank, ranks.count)) as batches,
+            _ahead(self.plan.batches(step, ranks.rank, ranks.count)) as batches,
             closing(Monitor(self.engine, self.folder, config)) as monitor,
         ):
             started, saved_at = time.perf_counter() - seconds, seconds
@@ -121,10 +122,12 @@ class Trainer:
 
 
 @contextmanager
-def _begun(batches: Generator[list[Piece], None, None]) -> Iterator[Iterator[list[Piece]]]:
-    """Wait for the first batch, which is where the budget and the metrics start."""
-    with closing(batches):
-        yield itertools.chain([next(batches)], batches)
+def _ahead(batches: Generator[list[Piece], None, None]) -> Iterator[Iterator[list[Piece]]]:
+    """Make each batch during the step before. The budget and the metrics start after the first."""
+    with closing(batches), ThreadPoolExecutor(1) as pool:
+        first = next(batches)
+        futures = (pool.submit(next, batches) for _ in itertools.count())
+        yield itertools.chain([first], (made.result() for made, _ in itertools.pairwise(futures)))
 
 
 def _seed(*key: int) -> None:

@@ -109,12 +109,12 @@ class Model(base.Model):
         if state.position:
             mask = F.pad(own.pop("mask"), (0, 1), value=True)
             layers = [(own[f"keys {i}"], own[f"values {i}"]) for i in range(len(own) // 2)]
-            read = self._read(tokens.reshape(-1, 1), mask, 1, past_key_values=DynamicCache(layers))
+            read = self._read(tokens.reshape(-1, 1), mask, 1, cache=DynamicCache(layers))
         else:  # The prompt is read once for all of an example's hypotheses.
             mask, copies = state.shared["prompt"] > 0, state.copies
-            read = self._read(state.shared["prompt"], mask, 1, past_key_values=DynamicCache())
+            read = self._read(state.shared["prompt"], mask, 1, cache=DynamicCache())
         own |= {"mask": mask, "logits": read.logits[:, 0]}
-        for i, layer in enumerate(read.past_key_values.layers):
+        for i, layer in enumerate(read.cache.layers):
             own |= {f"keys {i}": layer.keys, f"values {i}": layer.values}
         if copies > 1:
             own |= {name: tensor.repeat_interleave(copies, 0) for name, tensor in own.items()}
