@@ -1,7 +1,9 @@
 """Start local ranks, and end them together."""
 
+import errno
 import logging
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -19,8 +21,17 @@ _FINAL = (UserError.status, Stopped.status, Superseded.status)
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Below the ports of outgoing connections, one of which could take it before it is used."""
+    while True:
+        port = 20_000 + secrets.randbelow(9_000)
+        with socket.socket() as probe:
+            try:
+                probe.bind(("", port))
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise
+            else:
+                return port
 
 
 def is_launched() -> bool:

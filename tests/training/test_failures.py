@@ -40,7 +40,8 @@ def kill(process):
 
 def wait_for_checkpoint(run, *processes):
     def saved():
-        assert all(process.poll() is None for process in processes)
+        for process in processes:
+            assert process.poll() is None, process.communicate()[1]
         return RunDir(run).checkpoints()
 
     tiny.until(saved)
