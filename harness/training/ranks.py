@@ -23,15 +23,13 @@ class Ranks:
         timeout = timedelta(minutes=config.timeout_minutes)
         cpu = not torch.cuda.is_available()
         os.environ.pop("ACCELERATE_USE_CPU", None)  # With it, Accelerate silently drops DeepSpeed.
-        AcceleratorState._reset_state(
-            reset_partial_state=True
-        )  # From an earlier job in a notebook.
+        AcceleratorState._reset_state(reset_partial_state=True)  # An earlier job's, in a notebook.
+        self._made_up: dict[str, str] = {}
         if config.zero and "RANK" not in os.environ:
             # Without these, DeepSpeed looks for MPI.
-            alone = {"RANK": 0, "LOCAL_RANK": 0, "WORLD_SIZE": 1, "MASTER_ADDR": "127.0.0.1"}
-            os.environ.update(
-                {k: str(v) for k, v in (alone | {"MASTER_PORT": free_port()}).items()}
-            )
+            self._made_up = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+            self._made_up |= {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1"}
+            os.environ.update(self._made_up)
         self.count = int(os.environ.get("WORLD_SIZE", 1))
         threads = torch.get_num_threads()
         if is_launched():  # Launchers limit each rank to one thread, however many cores are idle.
@@ -84,3 +82,6 @@ class Ranks:
     def close(self) -> None:
         if self._owns_group:
             dist.destroy_process_group()
+        if self._made_up:  # Or a later job would think that a launcher had started it.
+            for name in [*self._made_up, "LOCAL_WORLD_SIZE"]:
+                os.environ.pop(name, None)

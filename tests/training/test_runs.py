@@ -203,3 +203,9 @@ def test_automatic_settings_suit_the_data_and_stay_as_first_chosen(tmp_path):
     assert chosen("short", "train.steps=2") == chosen("short", "train.epochs=3") == (False, 256)
     assert chosen("long", "train.epochs=3") == (True, 0)
     assert chosen("set", "train.epochs=3", "model.dropout=0") == (False, 0)
+
+
+def test_a_job_under_zero_leaves_no_launcher_settings_behind(tmp_path):
+    with pytest.raises(UserError):
+        tiny.train(tmp_path, "model.family=ngram", "train.zero=1")
+    assert not {"RANK", "MASTER_PORT", "LOCAL_WORLD_SIZE"} & os.environ.keys()
