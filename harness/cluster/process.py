@@ -13,6 +13,15 @@ import psutil
 
 log = logging.getLogger(__name__)
 
+_DYING_SECONDS = 30
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
 
 class Process:
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str] = {}) -> None:
@@ -39,6 +48,7 @@ class Process:
     def stop(self, grace_seconds: float, meanwhile: Callable[[], None] = lambda: None) -> None:
         """SIGTERM, then SIGKILL for whatever is left after the grace."""
         try:
+            self.status()
             self._child.terminate()
             deadline = time.monotonic() + grace_seconds
             while self.status() is None and time.monotonic() < deadline:
@@ -51,6 +61,10 @@ class Process:
                 with suppress(psutil.NoSuchProcess):
                     descendant.kill()
             self._child.wait()
+            # A killed rank holds its GPU until it has gone, and the next launch needs that.
+            deadline = time.monotonic() + _DYING_SECONDS
+            while any(map(_is_alive, self._descendants)) and time.monotonic() < deadline:
+                time.sleep(0.01)
             self._reader.join(timeout=5)
 
     def _relay_output(self) -> None:

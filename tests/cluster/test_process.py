@@ -1,5 +1,6 @@
 import logging
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -23,4 +24,5 @@ def test_stop_ends_a_launcher_that_ignores_sigterm_and_its_ranks(caplog):
     launcher.stop(grace_seconds=0)
 
     assert launcher.status() == -9
-    assert not rank.is_running() or rank.status() == psutil.STATUS_ZOMBIE
+    with suppress(psutil.NoSuchProcess):  # Its new parent may have collected it.
+        assert rank.status() == psutil.STATUS_ZOMBIE
