@@ -5,7 +5,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: demo test test-slow lint docs
+.PHONY: demo test test-slow test-gpu lint docs
 
 demo: .venv/.product
 	$(BIN)/accelerate launch --num_processes 1 --num_machines 1 --mixed_precision no \
@@ -18,6 +18,9 @@ test-slow: .venv/.dev
 	scripts/install-tools
 	$(PYTEST) -m slow
 	scripts/check-infra
+
+test-gpu: .venv/.dev
+	$(PYTEST) --gpu -m "not slow"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -47,16 +47,6 @@ def training_rate(run: str) -> float:
     return statistics.median(row["tokens_per_second"] for row in RunDir(run).metrics()[1:])
 
 
-def ceiling() -> float:
-    """Operations a second in a large matrix product."""
-    device = hardware.best_device()
-    side = 2048 if device.type == "cpu" else 16_384
-    x = torch.randn(side, side).to(
-        device, hardware.DTYPES[hardware.choose_precision("auto", device)]
-    )
-    return 2 * side**3 / min(seconds(lambda: (x @ x)[0, 0].item()) for _ in range(10))
-
-
 class Bench:
     def __init__(self, args: argparse.Namespace, folder: str) -> None:
         self.args, self.folder = args, Path(folder)
@@ -86,6 +76,9 @@ class Bench:
         """Training rates of the paper/ recipes, and their share of what matrix products reach."""
         from peers.published import tokens_a_second
 
+        device = hardware.best_device()
+        ceiling = hardware.ceiling(device, hardware.choose_precision("auto", device))
+        yield "matrix products, GFLOP/s", ceiling / 1e9
         for name, steps in [("paper/transformer", 12), ("paper/wavenet", 4)]:
             run = self.train(name, f"train.steps={steps}", "train.feedback=0")
             writer, ours = harness.load(run), training_rate(run)
@@ -97,7 +90,7 @@ class Bench:
             yield f"{name}, times the peer", ours / theirs
             yield (
                 f"{name}, share of the ceiling",
-                ours * 3 * counter.get_total_flops() / 128 / ceiling(),
+                ours * 3 * counter.get_total_flops() / 128 / ceiling,
             )
 
     def lines(self) -> Figures:

@@ -193,6 +193,9 @@ class TrainConfig(Section):
     """Keep ZeRO's optimizer state in host memory."""
     activation_checkpointing: bool = False
     """Recompute each layer in the backward pass, to save memory."""
+    compile: Literal["auto"] | bool = "auto"
+    """Train the layers of a Transformer or WaveNet through `torch.compile`. `auto` does on a GPU,
+    for 30 million weights or more, unless the budget is under 10 minutes or 1,000 steps."""
     checkpoint_every: PositiveInt | None = None
     """Steps between checkpoints."""
     checkpoint_minutes: PositiveFloat = 1.0

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import platform
+import timeit
+import warnings
 from typing import Any
 
 import psutil
@@ -12,7 +14,12 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    torch.backends.cuda.enable_cudnn_sdp(False)  # It plans anew for each shape, and ours vary.
+    # In 16 bits and under ZeRO, a recurrent layer's weights cannot be made one block.
+    warnings.filterwarnings("ignore", "RNN module weights are not part")
+    return torch.device("cuda")
 
 
 def choose_precision(setting: str, device: torch.device) -> str:
@@ -22,6 +29,18 @@ def choose_precision(setting: str, device: torch.device) -> str:
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     # Emulated bf16 is several times slower than fp32.
     return "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
+
+
+def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Through pinned memory, so that the host goes on to the next batch without waiting."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def ceiling(device: torch.device, precision: str) -> float:
+    """Operations a second in a large matrix product."""
+    side = 2048 if device.type == "cpu" else 8192
+    x = torch.randn(side, side, dtype=DTYPES[precision], device=device)
+    return 2 * side**3 / min(timeit.repeat(lambda: (x @ x)[0, 0].item(), number=1))
 
 
 def keep_freed_memory() -> None:

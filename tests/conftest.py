@@ -31,6 +31,15 @@ os.environ.update(
 MINIO = Path(__file__).parents[1] / ".tools/bin/minio"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="let the tests see this machine's GPUs")
+
+
+def pytest_configure(config):
+    if not config.getoption("--gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 @contextmanager
 def server(command, port, **env):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

@@ -13,24 +13,16 @@ _PLAIN_POSITIONS = 1024
 """Beyond this, the whole matrix of scores would take too much memory."""
 
 
-def angles(length: int, size: int) -> Tensor:
+def angles(x: Tensor, start: int | Tensor, length: int, size: int) -> Tensor:
     """(length, size / 2): waves from one radian a position down to one in ten thousand."""
-    return torch.outer(torch.arange(length).float(), 1e-4 ** (torch.arange(0, size, 2) / size))
+    rates = torch.logspace(0, -4 + 8 / size, size // 2, device=x.device)
+    return torch.outer(torch.arange(length, device=x.device) + start, rates)
 
 
-@functools.lru_cache(16)
-@torch.inference_mode(False)
-def _turns(length: int, size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    turn = angles(length, size)
-    cos, sin = turn.cos(), turn.sin()
-    return torch.stack([torch.cat([cos, cos], 1), torch.cat([-sin, sin], 1)]).to(device, dtype)
-
-
-def rotate(x: Tensor, start: int, length: int) -> Tensor:
-    """Rotary positions for (B, T, H, d), counted from `start`. With length 1, all stand there."""
-    end, size = start + length, x.shape[3]
-    cos, sin = _turns(1 << end.bit_length(), size, x.dtype, x.device)[:, start:end, None]
-    return torch.addcmul(x * cos, x.roll(size // 2, 3), sin)
+def turns(angles: Tensor, dtype: torch.dtype) -> Tensor:
+    """(2, length, 1, d): rotary positions, as what multiplies a vector and its swapped halves."""
+    cos, sin = angles.cos(), angles.sin()
+    return torch.cat([cos, cos, -sin, sin], 1).to(dtype).unflatten(1, (2, 1, -1)).transpose(0, 1)
 
 
 @functools.lru_cache(16)
@@ -81,27 +73,28 @@ def attend_once(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, heads: int) -> Te
 
 
 class SelfAttention(nn.Module):
-    def __init__(self, width: int, heads: int, out: nn.Linear, *, rotary: bool) -> None:
+    def __init__(self, width: int, heads: int, out: nn.Linear) -> None:
         super().__init__()
-        self.heads, self.rotary = heads, rotary
+        self.heads = heads
         self.project = nn.Linear(width, 3 * width, bias=out.bias is not None)
         self.out = out
 
-    def _split(self, x: Tensor, start: int, length: int) -> tuple[Tensor, ...]:
+    def _split(self, x: Tensor, turns: Tensor | None) -> tuple[Tensor, ...]:
         """Queries, keys and values, each shaped like `x`."""
-        if not self.rotary:
+        if turns is None:
             return self.project(x).chunk(3, 2)
         both, v = self.project(x).split(2 * x.shape[2], 2)
-        both = rotate(norm(both.unflatten(2, (2 * self.heads, -1))), start, length)
+        both = norm(both.unflatten(2, (2 * self.heads, -1)))
+        both = torch.addcmul(both * turns[0], both.roll(both.shape[3] // 2, 3), turns[1])
         return *both.flatten(2).chunk(2, 2), v
 
-    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, turns: Tensor | None, mask: Tensor | None) -> Tensor:
         """Causal, unless a mask (B, 1, 1, T) says which positions are real."""
-        q, k, v = (_by_head(part, self.heads) for part in self._split(x, 0, x.shape[1]))
+        q, k, v = (_by_head(part, self.heads) for part in self._split(x, turns))
         return self.out(attend(q, k, v, mask, causal=mask is None).transpose(1, 2).flatten(2))
 
-    def step(self, x: Tensor, position: int, history: History, name: str) -> Tensor:
-        q, k, v = self._split(x, position, 1)
+    def step(self, x: Tensor, turns: Tensor | None, history: History, name: str) -> Tensor:
+        q, k, v = self._split(x, turns)
         k, v = history.add(f"{name}.keys", k), history.add(f"{name}.values", v)
         return self.out(attend_once(q, k, v, history.bias, self.heads))
 

@@ -5,6 +5,7 @@ condition, V the vocabulary.
 """
 
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,7 @@ from harness.data.rows import Conditions
 from harness.data.tokenizer import END
 from harness.decoding.state import State
 from harness.errors import UserError
+from harness.hardware import send
 
 _LARGE = 5_000_000
 
@@ -70,6 +72,9 @@ class Model(nn.Module):
         """Turn on activation checkpointing."""
         raise NotImplementedError
 
+    def compile_layers(self) -> None:
+        """Train through `torch.compile`, as far as the model can."""
+
     def weights(self) -> dict[str, Tensor]:
         """Each trained tensor once, under the name that it has in a checkpoint."""
         return {name: p.detach() for name, p in self.named_parameters() if p.requires_grad}
@@ -102,22 +107,23 @@ class Model(nn.Module):
 
     def batch(self, pieces: Sequence[Piece]) -> Batch:
         tokens = pad([piece.tokens for piece in pieces])
-        tokens = F.pad(tokens, (0, shortfall(tokens.shape[1] - 1)), value=END)
-        tokens = tokens.to(self.device, non_blocking=True)
+        tokens = send(F.pad(tokens, (0, shortfall(tokens.shape[1] - 1)), value=END), self.device)
         spans = np.array([(piece.lead_in, len(piece)) for piece in pieces])
         positions = np.arange(tokens.shape[1] - 1)
         counted = torch.from_numpy((positions >= spans[:, :1]) & (positions < spans[:, 1:]))
         features = self.features([piece.conditions for piece in pieces])
-        return Batch(
-            tokens[:, :-1], tokens[:, 1:], counted.to(self.device, non_blocking=True), features
-        )
+        return Batch(tokens[:, :-1], tokens[:, 1:], send(counted, self.device), features)
 
 
 class Decoder(nn.Module):
     """Embeddings in, hidden states out. A family's class is built from its `Config`."""
 
-    recompute = False
-    """Activation checkpointing."""
+    replayable = False
+    """Whether `step` can be a CUDA graph: it reads no value back, and keeps all in `state`."""
+    compilable = False
+    """Whether `torch.compile` can take what goes through `layer`."""
+    recompute = compiled = False
+    """The trainer's choices."""
 
     def forward(self, x: Tensor, condition: Condition) -> Tensor:
         """(B, T, D) to (B, T, D). No position sees a later one."""
@@ -133,6 +139,19 @@ class Decoder(nn.Module):
 
     def layer(self, layer: Callable[..., Any], *inputs: Any) -> Any:
         """Call a layer of the forward pass."""
-        if self.recompute and torch.is_grad_enabled():
-            return checkpoint(layer, *inputs, use_reentrant=False)
-        return layer(*inputs)
+        if not torch.is_grad_enabled():
+            return layer(*inputs)
+        call = _compiled_call() if self.compiled else _call
+        if self.recompute:
+            return checkpoint(call, layer, *inputs, use_reentrant=False)
+        return call(layer, *inputs)
+
+
+def _call(layer: Callable[..., Any], *inputs: Any) -> Any:
+    return layer(*inputs)
+
+
+@functools.cache
+def _compiled_call() -> Callable[..., Any]:
+    """Layers of one shape share one compilation, whatever the batch's."""
+    return torch.compile(_call, dynamic=True)

@@ -97,6 +97,9 @@ class Head(nn.Module):
             return _nats(rows, self.weight, targets)
         common, rest = self.weight.split([self.common, len(self.weight) - self.common])
         nats = _nats(rows, torch.cat([common, self.rarer]), targets.clamp(max=self.common))
+        if not rows.is_cpu:  # Picking the rare rows out would make the host wait.
+            more = _nats(rows, rest, (targets - self.common).clamp(min=0))
+            return nats + more * (targets >= self.common)
         rare = (targets >= self.common).nonzero()[:, 0]
         padded = F.pad(rare, (0, _FEW_SHAPES - len(rare) % _FEW_SHAPES))
         among_rest = (targets[padded] - self.common).clamp(min=0)

@@ -19,8 +19,7 @@ def zero_linear(inputs: int, outputs: int) -> nn.Linear:
 
 def delay(x: Tensor, steps: int) -> Tensor:
     """(B, T, D) moved later in time, with zeros before it."""
-    steps = min(steps, x.shape[1])
-    return torch.cat([x.new_zeros(len(x), steps, x.shape[2]), x[:, : x.shape[1] - steps]], 1)
+    return F.pad(x, (0, 0, steps, 0)).narrow(1, 0, x.shape[1])
 
 
 class Dropout(nn.Module):

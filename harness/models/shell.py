@@ -13,7 +13,9 @@ from harness.config import DataConfig, ModelConfig
 from harness.data.rows import Conditions
 from harness.data.tokenizer import END
 from harness.data.vocabulary import Vocabulary
+from harness.decoding.replay import Replay
 from harness.decoding.state import State
+from harness.hardware import send
 from harness.models import family, pointer
 from harness.models.base import LIKELIHOOD, Batch, Decoder, Model, Objective
 from harness.models.head import Head
@@ -73,7 +75,7 @@ class LanguageModel(Model):
         like = self.conditioner.first
         return [
             {
-                name: t.to(like.device, like.dtype if t.is_floating_point() else t.dtype, True)
+                name: send(t.to(like.dtype) if t.is_floating_point() else t, like.device)
                 for name, t in features.items()
             }
             for features in self.conditioner.features(conditions)
@@ -99,6 +101,9 @@ class LanguageModel(Model):
     def recompute_layers(self) -> None:
         self.decoder.recompute = True
 
+    def compile_layers(self) -> None:
+        self.decoder.compiled = self.decoder.compilable
+
     def nats(self, batch: Batch) -> Tensor:
         return self(batch)[1]
 
@@ -110,11 +115,20 @@ class LanguageModel(Model):
             state.shared |= {f"condition.{name}": value for name, value in vars(condition).items()}
             state.own["written"] = condition.mask.new_zeros(rows, condition.mask.shape[1])
         if self.topic:
-            state.shared["topic"] = self.topic(condition.pooled[:, None] * _TOPIC_GAIN)
+            state.shared["topic"] = self._topic(condition)
         self.decoder.start(condition, state)
+        if self.decoder.replayable and condition.mask.is_cuda:
+            state.replay = Replay(self._step)
         return state
 
     def step(self, tokens: Tensor, state: State) -> Tensor:
+        if state.history:
+            state.history.advance()
+        log_probs = (state.replay or self._step)(tokens, state)
+        state.position += 1
+        return log_probs
+
+    def _step(self, tokens: Tensor, state: State) -> Tensor:
         recent = state.own["recent"] = torch.cat(
             [state.own["recent"][:, 1:], tokens.reshape(-1, 1)], 1
         )
@@ -129,7 +143,6 @@ class LanguageModel(Model):
             x = x + self.agenda(written, condition)
         hidden = self.decoder.step(x, state)
         hidden = hidden + state.shared["topic"] if self.topic else hidden
-        state.position += 1
         if not self.pointer:
             return self.head(hidden)
         shares = self.pointer(hidden, read, written, condition)
@@ -141,6 +154,10 @@ class LanguageModel(Model):
         return replace(
             condition, sequence=_lower(condition.sequence), pooled=_lower(condition.pooled)
         )
+
+    def _topic(self, condition: Condition) -> Tensor:
+        assert self.topic
+        return self.topic(condition.pooled[:, None] * _TOPIC_GAIN)
 
     def _embed(self, recent: Tensor) -> Tensor:
         x = self.embedding(recent[..., -1])
@@ -155,9 +172,7 @@ class LanguageModel(Model):
         if self.agenda:
             x = x + self.agenda(written, condition)
         hidden = _lower(self.decoder(self.dropout(x), condition))
-        hidden = (
-            hidden + self.topic(condition.pooled[:, None] * _TOPIC_GAIN) if self.topic else hidden
-        )
+        hidden = hidden + self._topic(condition) if self.topic else hidden
         return hidden, self.pointer(hidden, read, written, condition) if self.pointer else None
 
     def _log_probs(self, hidden: Tensor, shares: Tensor | None, condition: Condition) -> Tensor:

@@ -15,19 +15,14 @@ NOMINAL_TOKENS_A_MINUTE = 2_000_000
 def choose(recipe: Recipe, corpus_tokens: int) -> Recipe:
     train = recipe.train
     batch = train.batch_tokens
-    if "train.batch_tokens" in train.automatic and not train.steps:
-        batch = batch // 4 if corpus_tokens < 300_000 else batch
     if train.minutes:
         passes = train.minutes * NOMINAL_TOKENS_A_MINUTE / corpus_tokens
     else:
         passes = train.epochs or (train.steps or 0) * batch / corpus_tokens
     passes = min(passes, train.max_epochs or passes)
-    if (
-        "train.batch_tokens" in train.automatic
-        and passes * corpus_tokens >= 3_000_000
-        and not train.steps
-    ):
-        batch *= 2
+    if not train.steps:
+        batch //= 4 if corpus_tokens < 300_000 else 1
+        batch *= 2 if passes * corpus_tokens >= 3_000_000 else 1
     # A row for every four to eight tokens is enough, and more would only swell the checkpoints.
     enough = 2 ** max(int(passes * corpus_tokens).bit_length() - 3, 12)
     values: dict[str, Any] = {

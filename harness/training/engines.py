@@ -1,5 +1,6 @@
 """What takes an optimizer step: data parallel here, and ZeRO in zero.py."""
 
+import shutil
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from accelerate import Accelerator
 from torch import Tensor
+from torch.utils._triton import has_triton
 
 from harness.config import TrainConfig
 from harness.hardware import DTYPES
@@ -16,6 +18,8 @@ from harness.training.optimizers import MATRIX_STATE, MatrixRules, element_state
 from harness.training.ranks import Ranks
 
 FIRST_LOSS_SCALE = 2.0**14
+_COMPILED_WEIGHTS = 30_000_000
+"""A smaller model waits for its kernels to be launched, and not for them to run."""
 Tensors = dict[str, Tensor]
 
 
@@ -56,6 +60,9 @@ class Engine:
         """The optimizer state that this rank holds."""
         return 0
 
+    def close(self) -> None:
+        """Leave the process as it was, for scoring or another job."""
+
 
 class Counting(Engine):
     """For a model that counts."""
@@ -70,6 +77,15 @@ class Counting(Engine):
         return Update(torch.zeros(()), torch.zeros(()))
 
 
+def _compiles(config: TrainConfig, model: Model) -> bool:
+    if config.compile != "auto":
+        return config.compile
+    # Triton builds its launchers with a C compiler.
+    able = model.device.type == "cuda" and has_triton() and shutil.which("gcc") is not None
+    short = (config.minutes or 10) < 10 or (config.steps or 1000) < 1000
+    return able and config.zero < 3 and model.multiplied > _COMPILED_WEIGHTS and not short
+
+
 class Descending(Engine):
     """What the engines that follow gradients share."""
 
@@ -77,6 +93,8 @@ class Descending(Engine):
         super().__init__(model.to(ranks.device), config, precision, ranks)
         if config.activation_checkpointing:
             model.recompute_layers()
+        if _compiles(config, model):
+            model.compile_layers()
         self.optimizer = make_optimizer(model, config)
         self.parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
         rules = {p: group["rule"] for group in self.optimizer.param_groups for p in group["params"]}
@@ -98,10 +116,10 @@ class DataParallel(Descending):
     def __init__(self, model: Model, config: TrainConfig, precision: str, ranks: Ranks) -> None:
         super().__init__(model, config, precision, ranks)
         kind = ranks.device.type
-        can_share = ranks.count == 1 or kind == "cpu"  # NCCL has no sparse sums.
         for module in model.modules():
             if isinstance(module, HashedEmbedding):
-                module.sparse = bool(self.rules) and can_share and precision != "fp16"
+                # On a GPU a sparse gradient makes the host wait, and NCCL cannot sum it.
+                module.sparse = bool(self.rules) and kind == "cpu" and precision != "fp16"
         # Accelerate has no fp16 on CPUs, so the precision is handled here for every device.
         self.accelerator = Accelerator(cpu=kind == "cpu", mixed_precision="no")
         self.wrapped = self.accelerator.prepare_model(model)

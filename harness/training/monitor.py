@@ -12,7 +12,7 @@ from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from harness import storage
+from harness import hardware, storage
 from harness.config import TrainConfig
 from harness.errors import HarnessError, UserError, choices
 from harness.rundir import RunDir
@@ -43,6 +43,8 @@ class Monitor:
         self._rows: list[dict[str, Any]] = []
         self._updates: list[Update] = []
         self._tokens, self._waited, self._overflows = 0, 0.0, 0
+        device = self._ranks.device
+        self._ceiling = device.type == "cuda" and hardware.ceiling(device, engine.precision)
         self._since = self._logged = time.perf_counter()
         self._scratch = tempfile.TemporaryDirectory()
         self._trackers = [self._tracker(name) for name in config.trackers if self._ranks.is_main]
@@ -102,6 +104,8 @@ class Monitor:
             row["gradient_norm"] = norms[-1] if math.isfinite(norms[-1]) else None
             flops = self._engine.flops_a_token * row["tokens_per_second"]
             row["teraflops_per_rank"] = flops / self._ranks.count / 1e12
+            if self._ceiling:
+                row["utilisation"] = flops / self._ranks.count / self._ceiling
             line += f", loss {loss:.3f}"
         self._rows.append(row)
         self._track(row)

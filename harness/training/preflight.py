@@ -23,6 +23,7 @@ MAY_CHANGE = {
         "offload",
         "activation_checkpointing",
         "micro_tokens",
+        "compile",
     ),
     *("checkpoint_every", "checkpoint_minutes", "keep", "trackers", "spot_url", "timeout_minutes"),
 }

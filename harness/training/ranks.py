@@ -21,7 +21,7 @@ T = TypeVar("T")
 class Ranks:
     def __init__(self, config: TrainConfig) -> None:
         timeout = timedelta(minutes=config.timeout_minutes)
-        cpu = not torch.cuda.is_available()
+        cpu = hardware.best_device().type == "cpu"
         os.environ.pop("ACCELERATE_USE_CPU", None)  # With it, Accelerate silently drops DeepSpeed.
         AcceleratorState._reset_state(reset_partial_state=True)  # An earlier job's, in a notebook.
         self._made_up: dict[str, str] = {}
@@ -36,7 +36,8 @@ class Ranks:
             threads = max(1, hardware.cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
         self._owns_group = (self.count > 1 or config.zero) and not dist.is_initialized()
         if self._owns_group:
-            dist.init_process_group("gloo" if cpu else "nccl", timeout=timeout)
+            gpu = None if cpu else int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count()
+            dist.init_process_group("gloo" if cpu else "nccl", timeout=timeout, device_id=gpu)
         state = PartialState(cpu=cpu)
         torch.set_num_threads(threads)
         if state.num_processes != self.count:

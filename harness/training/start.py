@@ -43,14 +43,14 @@ def train(recipe: Recipe) -> bool:
                 transfer.copy_weights(
                     bundle.load(recipe.train.init_from), model, shards.vocabulary.schema
                 )
-            engine = _engine(recipe)(model, recipe.train, precision, ranks)
-            if last:
-                engine.load(
-                    folder.read_tensors(last, WEIGHTS), folder.read_tensors(last, OPTIMIZER)
+            with closing(_engine(recipe)(model, recipe.train, precision, ranks)) as engine:
+                if last:
+                    engine.load(
+                        folder.read_tensors(last, WEIGHTS), folder.read_tensors(last, OPTIMIZER)
+                    )
+                Trainer(engine, recipe, shards, folder, job).run(
+                    *((last.step, last.seconds) if last else (0, 0))
                 )
-            Trainer(engine, recipe, shards, folder, job).run(
-                *((last.step, last.seconds) if last else (0, 0))
-            )
             if count := recipe.train.adversary_texts:
                 ranks.on_main(lambda: train_adversary(folder.url, count))
             status = "finished"

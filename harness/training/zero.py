@@ -11,6 +11,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.nn import functional as F
 
 from harness.config import TrainConfig
 from harness.errors import import_extra
@@ -52,6 +53,7 @@ class Zero(Descending):
         self.owners = _balance(
             {name: self.shapes[name].numel() for name in self.rules}, ranks.count
         )
+        self._linear = F.linear  # Stage 3 replaces it for the whole process.
         warnings.filterwarnings("ignore", category=FutureWarning, module="torch.distributed")
         with redirect_stdout(sys.stderr):  # DeepSpeed logs to standard output.
             deepspeed = import_extra("deepspeed", "deepspeed", f"train.zero={config.zero}")
@@ -116,9 +118,7 @@ class Zero(Descending):
         """Set a parameter's `fp32_param`, `grad` or `optimizer_state` from a whole tensor."""
         value, scope = whole.to(self.ranks.device), "full"
         if self.config.zero == 3:  # Its own cutting fails unless the ranks divide the size.
-            padded = torch.nn.functional.pad(
-                value.flatten(), (0, -value.numel() % self.ranks.count)
-            )
+            padded = F.pad(value.flatten(), (0, -value.numel() % self.ranks.count))
             value, scope = padded.chunk(self.ranks.count)[self.ranks.rank], "local"
         getattr(self.whole, f"safe_set_{scope}_{what}")(p, value, *key)
 
@@ -161,6 +161,10 @@ class Zero(Descending):
             elif "step" in state:
                 for key in element_state(self.config):
                     self._set("optimizer_state", p, state[f"{name}.{key}"], key)
+
+    def close(self) -> None:
+        F.linear = self._linear
+        self.whole.groups._release_process_group_references()
 
     def _allocate_state(self) -> None:
         """DeepSpeed links to the state once, before torch would have allocated all of it."""

@@ -19,7 +19,7 @@ def test_a_hypothesis_sees_its_own_recent_ancestors_and_nothing_else(copies):
     for position in range(60):
         new = torch.randn(len(texts), copies, 1)
         texts = torch.cat([texts, new], 2)
-        history.advance(position)
+        history.advance()
         slots = history.add("x", new).mT.expand_as(history.bias)
         assert slots[history.bias == 0].equal(texts[..., -7:].flatten())
         examples = torch.tensor([0, 2]) if position == 30 else None

@@ -35,7 +35,7 @@ def painted(folder, kinds):
 
 def train(folder, kinds, *more):
     mapping = ", ".join(f"the_{kind}: {kind}" for kind in kinds)
-    options = [f"data.conditions={{{mapping}}}", "data.image_size=16", "train.steps=40", *more]
+    options = [f"data.conditions={{{mapping}}}", "data.image_size=16", "train.steps=60", *more]
     return harness.load(tiny.train(folder, *options, rows=painted(folder, kinds)))
 
 
@@ -58,7 +58,8 @@ def test_a_kind_is_learned_and_independent_of_batch_mates(tmp_path, monkeypatch,
     assert alone[0] < min(alone[1:3])
 
     for row, whole in zip(rows, alone, strict=True):
-        text = torch.tensor([0, *writer.tokenizer.encode([row.text])[0], 0]).view(-1, 1, 1)
+        ids = [0, *writer.tokenizer.encode([row.text])[0], 0]
+        text = torch.tensor(ids, device=writer.model.device).view(-1, 1, 1)
         with torch.no_grad():
             state = writer.model.start([row.conditions], 1)
             steps = [writer.model.step(a, state)[0, 0, b] for a, b in itertools.pairwise(text)]

@@ -40,7 +40,7 @@ def test_every_family_is_covered(tmp_path):
 
 def test_steps_equal_the_forward_pass(writer):
     texts, prompts = [tokens(writer, 40, seed) for seed in range(4)], [PROMPT, LONGER]
-    grid = torch.tensor(np.stack(texts)).view(2, 2, -1)
+    grid = torch.tensor(np.stack(texts), device=writer.model.device).view(2, 2, -1)
     state = writer.model.start(prompts, 2)
     stepped = [
         -writer.model.step(grid[..., i], state).gather(2, grid[..., i + 1, None]) for i in range(40)
@@ -52,8 +52,9 @@ def test_steps_equal_the_forward_pass(writer):
 
 
 def test_probabilities_sum_to_one(writer):
-    log_probs = writer.model.step(torch.zeros(1, 1).long(), writer.model.start([PROMPT], 1))
-    assert log_probs.exp().sum() == pytest.approx(1, abs=1e-4)
+    first = torch.zeros(1, 1, dtype=torch.long, device=writer.model.device)
+    log_probs = writer.model.step(first, writer.model.start([PROMPT], 1))
+    assert log_probs.exp().sum().item() == pytest.approx(1, abs=1e-4)
 
 
 def test_no_look_ahead(writer):

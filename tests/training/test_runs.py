@@ -209,3 +209,11 @@ def test_a_job_under_zero_leaves_no_launcher_settings_behind(tmp_path):
     with pytest.raises(UserError):
         tiny.train(tmp_path, "model.family=ngram", "train.zero=1")
     assert not {"RANK", "MASTER_PORT", "LOCAL_WORLD_SIZE"} & os.environ.keys()
+
+
+@pytest.mark.slow
+def test_one_process_runs_one_job_under_zero_after_another(tmp_path):
+    linear = torch.nn.functional.linear
+    runs = [tiny.train(tmp_path, "train.steps=3", f"train.zero={z}", name=str(z)) for z in (3, 1)]
+    assert torch.nn.functional.linear is linear
+    assert tiny.held_out_bits(runs[0]) == pytest.approx(tiny.held_out_bits(runs[1]), abs=1e-4)

@@ -19,6 +19,8 @@ class Config(ModelConfig):
 
 
 class Decoder(base.Decoder):
+    replayable = True
+
     def __init__(self, config: Config) -> None:
         super().__init__()
         width, self.residual = config.width, config.residual

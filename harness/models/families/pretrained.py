@@ -17,6 +17,7 @@ from harness.data.rows import Conditions
 from harness.data.vocabulary import Vocabulary
 from harness.decoding.state import State
 from harness.errors import UserError, import_extra
+from harness.hardware import send
 from harness.models import base
 
 
@@ -69,7 +70,7 @@ class Model(base.Model):
     def features(self, conditions: Sequence[Conditions]) -> list[Features]:
         """The prompts, padded on the left so that the texts start together."""
         prompts = self.tokenizer.encode([prompt(row, self.text_column) for row in conditions])
-        return [{"prompt": pad([row[::-1] for row in prompts]).flip(1).to(self.device)}]
+        return [{"prompt": send(pad([row[::-1] for row in prompts]).flip(1), self.device)}]
 
     def _read(self, tokens: Tensor, mask: Tensor, keep: int, **options: Any) -> Any:
         """`mask` covers the cached positions too. The last `keep` positions get logits."""

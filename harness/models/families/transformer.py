@@ -14,7 +14,7 @@ from harness.config import ModelConfig
 from harness.decoding.history import History
 from harness.decoding.state import State
 from harness.models import base
-from harness.models.attention import CrossAttention, SelfAttention, angles
+from harness.models.attention import CrossAttention, SelfAttention, angles, turns
 from harness.models.layers import Dropout, delay, norm, zero_linear
 
 Part = Callable[[Tensor], Tensor]
@@ -47,9 +47,7 @@ class Block(nn.Module):
         super().__init__()
         width, self.classic = config.width, config.style == "classic"
         output = nn.Linear if self.classic else zero_linear
-        self.attention = SelfAttention(
-            width, config.heads, output(width, width), rotary=not self.classic
-        )
+        self.attention = SelfAttention(width, config.heads, output(width, width))
         self.cross = None
         if decodes and config.encoder_layers:
             self.cross = CrossAttention(width, config.heads, output(width, width))
@@ -61,20 +59,23 @@ class Block(nn.Module):
             nn.LayerNorm(width) for _ in range((3 if self.cross else 2) * self.classic)
         )
 
-    def forward(self, x: Tensor, encoded: Tensor | None, mask: Tensor | None) -> Tensor:
+    def forward(
+        self, x: Tensor, turned: Tensor | None, encoded: Tensor | None, mask: Tensor | None
+    ) -> Tensor:
         """An encoder's block has a mask and nothing `encoded`."""
-        attend = functools.partial(self.attention, mask=None if self.cross else mask)
+        attend = functools.partial(self.attention, turns=turned, mask=None if self.cross else mask)
         consult = self.cross and functools.partial(self.cross, encoded=encoded, mask=mask)
         return self._sublayers(x, attend, consult, lambda h: delay(h, 1))
 
-    def step(self, x: Tensor, state: State, history: History, name: str) -> Tensor:
+    def step(self, x: Tensor, turned: Tensor | None, state: State, name: str) -> Tensor:
         def before(h: Tensor) -> Tensor:
             previous = state.own.get(name)
             state.own[name] = h.flatten(0, 1)
             return torch.zeros_like(h) if previous is None else previous.view_as(h)
 
+        assert state.history
         attend = functools.partial(
-            self.attention.step, position=state.position, history=history, name=name
+            self.attention.step, turns=turned, history=state.history, name=name
         )
         consult = self.cross and functools.partial(self.cross.step, shared=state.shared, name=name)
         return self._sublayers(x, attend, consult, before)
@@ -95,44 +96,43 @@ class Block(nn.Module):
         return x + self.dropout(self.shrink(h * h))
 
 
-@functools.lru_cache(16)
-@torch.inference_mode(False)
-def _sinusoids(length: int, width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    waves = angles(length, width)
-    return torch.stack([waves.sin(), waves.cos()], 2).flatten(1).to(device, dtype)
-
-
 class Decoder(base.Decoder):
+    replayable = compilable = True
+
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.classic, self.window = config.style == "classic", config.context
+        self.head_size = config.width // config.heads
         self.encoder = nn.ModuleList(
             Block(config, decodes=False) for _ in range(config.encoder_layers)
         )
         self.blocks: Any = nn.ModuleList(Block(config, decodes=True) for _ in range(config.layers))
         self.dropout = Dropout(0 if self.classic else config.dropout)
 
-    def _placed(self, x: Tensor, start: int, length: int) -> Tensor:
+    def _placed(self, x: Tensor, start: int | Tensor, length: int) -> tuple[Tensor, Tensor | None]:
+        """`x` with sinusoids added, or with rotary positions beside it."""
         if not self.classic:
-            return x
-        end = start + length
-        return x + _sinusoids(1 << end.bit_length(), x.shape[2], x.dtype, x.device)[start:end]
+            return x, turns(angles(x, start, length, self.head_size), x.dtype)
+        waves = angles(x, start, length, x.shape[2])
+        return x + torch.stack([waves.sin(), waves.cos()], 2).flatten(1).to(x.dtype), None
 
     def _finished(self, x: Tensor) -> Tensor:
         return x if self.classic else norm(x)
 
     def _encode(self, condition: Condition) -> tuple[Tensor, Tensor]:
         x, mask = self.dropout(condition.sequence), condition.mask[:, None, None]
-        x = self._placed(x, 0, x.shape[1])
+        x, turned = self._placed(x, 0, x.shape[1])
         for block in self.encoder:
-            x = self.layer(block, x, None, mask)
+            x = self.layer(block, x, turned, None, mask)
         return self._finished(x), mask
 
     def forward(self, x: Tensor, condition: Condition) -> Tensor:
         encoded, mask = self._encode(condition) if self.encoder else (None, None)
-        x = self._placed(x if self.encoder else x + condition.pooled[:, None], 0, x.shape[1])
+        x, turned = self._placed(
+            x if self.encoder else x + condition.pooled[:, None], 0, x.shape[1]
+        )
         for block in self.blocks:
-            x = self.layer(block, x, encoded, mask)
+            x = self.layer(block, x, turned, encoded, mask)
         return self._finished(x)
 
     def start(self, condition: Condition, state: State) -> None:
@@ -146,9 +146,9 @@ class Decoder(base.Decoder):
             block.cross.start(encoded, state.shared, str(i))
 
     def step(self, x: Tensor, state: State) -> Tensor:
-        x = self._placed(x if self.encoder else x + state.shared["pooled"], state.position, 1)
-        assert state.history
-        state.history.advance(state.position)
+        x, turned = self._placed(
+            x if self.encoder else x + state.shared["pooled"], state.position, 1
+        )
         for i, block in enumerate(self.blocks):
-            x = block.step(x, state, state.history, str(i))
+            x = block.step(x, turned, state, str(i))
         return self._finished(x)

@@ -34,19 +34,22 @@ class Layer(nn.Module):
         signal, gate = (self.filter(torch.cat(taps, 2)) + bias).chunk(2, 2)
         return x + self.dropout(self.out(signal.tanh() * gate.sigmoid()))
 
-    def forward(self, x: Tensor, pooled: Tensor) -> Tensor:
+    def forward(self, x: Tensor, pooled: Tensor, *lags: int) -> Tensor:
+        """The lags are arguments, so that layers which differ only in them compile once."""
         h = norm(x)
-        return self._gate(x, [h, *(delay(h, lag) for lag in self.lags)], self.condition(pooled))
+        return self._gate(x, [h, *(delay(h, lag) for lag in lags)], self.condition(pooled))
 
-    def step(self, x: Tensor, ring: Tensor, bias: Tensor, at: int) -> Tensor:
+    def step(self, x: Tensor, ring: Tensor, bias: Tensor, at: int | Tensor) -> Tensor:
         """`ring` (N, span, D) holds the inputs of the last `span` positions."""
         h, span = norm(x), ring.shape[1]
         x = self._gate(x, [h, *(ring[:, (at - lag) % span].view_as(h) for lag in self.lags)], bias)
-        ring[:, at % span] = h.flatten(0, 1)
+        ring.transpose(0, 1)[at % span] = h.flatten(0, 1)
         return x
 
 
 class Decoder(base.Decoder):
+    replayable = compilable = True
+
     def __init__(self, config: Config) -> None:
         super().__init__()
         shapes = [(config.first_filter, 1), *((2 if d else 1, d) for d in config.dilations)]
@@ -55,7 +58,7 @@ class Decoder(base.Decoder):
     def forward(self, x: Tensor, condition: Condition) -> Tensor:
         pooled = norm(condition.pooled[:, None])
         for layer in self.layers:
-            x = self.layer(layer, x, pooled)
+            x = self.layer(layer, x, pooled, *layer.lags)
         return norm(x)
 
     def start(self, condition: Condition, state: State) -> None:
