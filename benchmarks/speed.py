@@ -142,6 +142,7 @@ class Bench:
         """Ours also fits the tokenizer, shuffles and compresses. The peer is given it."""
         import datasets
 
+        datasets.disable_progress_bars()
         shards = tempfile.mkdtemp(dir=self.folder)
         command = ["-m", "harness", "prepare", "recipe=transformer", *self.data]
         ours = seconds(lambda: output(*command, f"data.shards={shards}"))

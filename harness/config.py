@@ -22,7 +22,12 @@ from harness.errors import UserError, choices
 Kind = Literal["text", "category", "number", "keywords", "image"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Automatic = Literal[
-    "model.dropout", "model.hashed_rows", "train.batch_tokens", "train.weight_decay"
+    "model.dropout",
+    "model.hashed_rows",
+    "train.batch_tokens",
+    "train.counted_contexts",
+    "train.counted_pairs",
+    "train.weight_decay",
 ]
 Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=60)]
 Words = Annotated[
@@ -135,7 +140,7 @@ class TrainConfig(Section):
     steps: PositiveInt | None = None
     """The budget in optimizer steps. Setting one budget clears the others."""
     minutes: PositiveFloat | None = None
-    """The budget in wall-clock minutes from the first batch."""
+    """The budget in wall-clock minutes of counting and training."""
     epochs: PositiveFloat | None = None
     """The budget in passes over the data."""
     max_epochs: PositiveFloat | None = None
@@ -143,6 +148,11 @@ class TrainConfig(Section):
     a budget clears it."""
     automatic: list[Automatic] = []
     """Keys to fit to the data and the budget. Setting a key takes it off the list."""
+    counted_pairs: NonNegativeInt = 0
+    """Start the embeddings and an untied output layer from the pairs in this many tokens: those
+    that the first epoch reaches last."""
+    counted_contexts: NonNegativeInt = 0
+    """Start the hashed table from the last this many of those. It harms a run that reaches them."""
     batch_tokens: Annotated[int, Field(ge=8)] = 4096
     """Tokens in the global batch, whatever the number of ranks."""
     micro_tokens: PositiveInt = 16_384
@@ -255,8 +265,9 @@ class DecodeConfig(Section):
     adversary: NonNegativeFloat = 0.0
     """The weight of the discriminator in that ranking. Needs `train.adversary_texts`."""
     precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
-    """`auto` is bf16 for a large model where the hardware has it, unless it trains in fp32. `int8`
-    is bf16, with int8 weights while such a CPU writes up to four texts at once."""
+    """For writing and scoring. `int8` rounds the weights on an x86 CPU, and computes in bf16
+    where the hardware has it. `auto` is `int8` above 5 million weights, unless the model trains
+    in fp32, and `fp32` otherwise."""
     min_tokens: NonNegativeInt = 1
     """The text may not end sooner."""
     max_tokens: Annotated[int, Field(ge=1, le=100_000)] = 300

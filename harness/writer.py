@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from harness import discriminator, hardware
+from harness import discriminator
 from harness.config import DecodeConfig, Recipe, validate
 from harness.data import cleaning, images, keywords, source
 from harness.data.batches import micro_batches, scoring_pieces
@@ -26,7 +26,7 @@ from harness.decoding.spelling import Spelling
 from harness.decoding.words import WordRules
 from harness.errors import UserError
 from harness.models.base import Model
-from harness.models.packed import pack
+from harness.models.packed import for_inference
 from harness.rundir import RunDir
 
 MAX_TEXTS_A_PROMPT = 100_000
@@ -182,17 +182,11 @@ class Writer:
         return cleaning.display(text, self.recipe.data)
 
     def _model_in(self, precision: str) -> Model:
-        if precision == "auto" and self.model.is_large:
-            precision = hardware.choose_precision(self.recipe.train.precision, self.model.device)
-        if precision not in ("bf16", "int8"):
-            return self.model
+        if precision == "auto":
+            lower = self.model.is_large and self.recipe.train.precision != "fp32"
+            precision = "int8" if lower else "fp32"
         if precision not in self._lowered:
-            model = self._lowered[precision] = self.model.lowered()
-            if (
-                model.device.type == "cpu"
-                and hardware.choose_precision("auto", model.device) == "bf16"
-            ):
-                pack(model, int8=precision == "int8")
+            self._lowered[precision] = for_inference(self.model, precision)
         return self._lowered[precision]
 
     def _scored(self, rows: Iterable[Row]) -> Iterator[tuple[Row, float, int]]:

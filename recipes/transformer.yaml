@@ -18,10 +18,16 @@ model:
 train:
   minutes: 2
   max_epochs: 8
-  automatic: [model.dropout, model.hashed_rows, train.batch_tokens, train.weight_decay]
+  automatic:
+    - model.dropout
+    - model.hashed_rows
+    - train.batch_tokens
+    - train.counted_contexts
+    - train.counted_pairs
+    - train.weight_decay
   batch_tokens: 2048
-  embedding_rate: 0.06
-  learning_rate: 0.012
+  embedding_rate: 0.02
+  learning_rate: 0.005
   name_dropout: 0.7
 decode: {guidance: 6, top_p: 0.95, max_tokens: 600, batch_size: 256}
 evaluate:

@@ -69,6 +69,10 @@ def micro_batches(pieces: Sequence[Piece], most_tokens: int) -> list[list[int]]:
     return batches
 
 
+def shard_order(count: int, seed: int, epoch: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch]).permutation(count)
+
+
 @dataclass(frozen=True)
 class _Window:
     key: tuple[int, int, int]
@@ -107,7 +111,7 @@ class BatchPlan:
     def _windows(self, lane: int, step: int) -> Iterator[_Window]:
         train, steps = self._shards.manifest.train, self.steps_per_epoch
         for epoch in itertools.count(step // steps):
-            order = np.random.default_rng([self._seed, epoch]).permutation(len(train))
+            order = shard_order(len(train), self._seed, epoch)
             own = order[lane :: self.lanes]
             groups = np.array_split(own, min(math.ceil(len(own) / WINDOW_SHARDS), steps))
             tokens = np.cumsum([0, *(sum(train[i].tokens for i in group) for group in groups)])

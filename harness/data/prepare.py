@@ -11,7 +11,7 @@ from contextlib import closing
 from typing import Any
 
 from harness.config import DataConfig
-from harness.data import cleaning, keywords, names, pretrained, source
+from harness.data import bulk, cleaning, keywords, names, pretrained, source
 from harness.data.rows import MAX_CATEGORIES, Column, Row, Schema
 from harness.data.shards import Manifest, Shard, Shards, Split
 from harness.data.split import SplitTable
@@ -70,8 +70,8 @@ def prepare(config: DataConfig, url: str, tokenizer: Tokenizer | None = None) ->
                 counts["leaked"] += hash(row.text) in held_out
                 yield Row(row.text, absent | row.conditions)
 
-        valid = _write(shards, "valid", valid_rows(), vocabulary, config.seed)
-        train = _write(shards, "train", train_rows(), vocabulary, config.seed)
+        valid = _write(shards, "valid", valid_rows(), vocabulary.tokenizer, config)
+        train = _write(shards, "train", train_rows(), vocabulary.tokenizer, config)
     manifest = Manifest(
         settings=_settings(config),
         sources=sources,
@@ -199,11 +199,12 @@ def _for_validation(row: Row, schema: Schema, counts: Counter[str]) -> Row:
 
 
 def _write(
-    shards: Shards, split: Split, rows: Iterator[Row], vocabulary: Vocabulary, seed: int
+    shards: Shards, split: Split, rows: Iterator[Row], tokenizer: Tokenizer, config: DataConfig
 ) -> list[Shard]:
     def write(number: int, batch: list[Row]) -> Shard:
-        random.Random(seed + number).shuffle(batch)
-        tokens = vocabulary.tokenizer.encode([row.text for row in batch])
+        random.Random(config.seed + number).shuffle(batch)
+        texts = [row.text for row in batch]
+        tokens = tokenizer.encode(texts) if config.pretrained else bulk.encode(tokenizer, texts)
         return shards.write(f"{split}-{number:05d}", batch, tokens)
 
     # The tokenizer uses every core. A few shards in flight keep it busy during uploads.

@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from functools import cached_property
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from harness import storage
 from harness.data.rows import Row
+from harness.data.tokenizer import END
 from harness.data.vocabulary import Vocabulary
 from harness.errors import UserError
 from harness.rundir import check_format
@@ -75,7 +76,7 @@ class Shards:
     def vocabulary(self) -> Vocabulary:
         return Vocabulary.load(self.url)
 
-    def write(self, name: str, rows: Sequence[Row], tokens: Sequence[list[int]]) -> Shard:
+    def write(self, name: str, rows: Sequence[Row], tokens: Sequence[Sized]) -> Shard:
         columns = {
             "text": pa.array([row.text for row in rows], pa.string()),
             "tokens": pa.array(tokens, pa.list_(pa.int32())),
@@ -100,7 +101,7 @@ class Shards:
 
     def read(self, shard: Shard) -> list[tuple[Row, np.ndarray]]:
         """A shard's rows, each with its text's tokens."""
-        table = pq.ParquetFile(pa.BufferReader(self._download(shard))).read(use_threads=False)
+        table = self._table(shard)
         names = [name for name in table.column_names if name.startswith(_CONDITION)]
         cells = {name.removeprefix(_CONDITION): table[name].to_pylist() for name in names}
         tokens = table["tokens"].combine_chunks()
@@ -112,12 +113,21 @@ class Shards:
             )
         ]
 
+    def stream(self, shard: Shard) -> np.ndarray:
+        """A shard's tokens, with an end after each text."""
+        tokens = self._table(shard, ["tokens"])["tokens"].combine_chunks()
+        return np.insert(np.from_dlpack(tokens.values), tokens.offsets.to_pylist()[1:], END)
+
     def tokenised(self, split: Split) -> Iterator[tuple[Row, np.ndarray]]:
         for shard in getattr(self.manifest, split):
             yield from self.read(shard)
 
     def rows(self, split: Split) -> Iterator[Row]:
         return (row for row, _ in self.tokenised(split))
+
+    def _table(self, shard: Shard, columns: list[str] | None = None) -> pa.Table:
+        file = pq.ParquetFile(pa.BufferReader(self._download(shard)))
+        return file.read(columns, use_threads=False)
 
     def _download(self, shard: Shard) -> bytes:
         url = storage.join(self.url, shard.file)

@@ -38,8 +38,8 @@ class Tokenizer:
     def __deepcopy__(self, memo: object) -> "Tokenizer":
         return self  # It never changes.
 
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        led = [self.lead + text for text in texts]
+    def encode(self, texts: Sequence[str], *, lead: bool = True) -> list[list[int]]:
+        led = [self.lead * lead + text for text in texts]
         return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(led)]
 
     def decode(self, ids: Iterable[int]) -> str:

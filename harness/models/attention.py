@@ -11,6 +11,7 @@ from harness.models.layers import norm
 
 _PLAIN_POSITIONS = 1024
 """Beyond this, the whole matrix of scores would take too much memory."""
+_FEW_KEYS = 1 << 16
 
 
 def angles(x: Tensor, start: int | Tensor, length: int, size: int) -> Tensor:
@@ -55,7 +56,7 @@ def _own_parts(heads: int, size: int) -> Tensor:
 
 
 def _by_head(x: Tensor, heads: int) -> Tensor:
-    return x.unflatten(2, (heads, -1)).transpose(1, 2)
+    return x.view(*x.shape[:2], heads, -1).transpose(1, 2)
 
 
 def attend_once(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, heads: int) -> Tensor:
@@ -63,6 +64,8 @@ def attend_once(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, heads: int) -> Te
     if not (q.is_cpu and q.dtype == torch.bfloat16):
         parts = _by_head(q, heads), _by_head(k, heads), _by_head(v, heads)
         return F.scaled_dot_product_attention(*parts, bias[:, None]).transpose(1, 2).flatten(2)
+    if k.numel() <= _FEW_KEYS:  # Starting a product in bf16 takes longer than all of this.
+        return attend_once(q.float(), k.float(), v.float(), bias.float(), heads).bfloat16()
     # Here a tiny product for each head costs more than one for all, with zeros off each head.
     size = q.shape[2] // heads
     own = _own_parts(heads, size)

@@ -97,9 +97,9 @@ class Model(nn.Module):
         """Whether matrix products, and not Python, set the pace of decoding."""
         return self.multiplied > _LARGE
 
-    def lowered(self) -> "Model":
-        """A copy in bf16, for inference."""
-        return copy.deepcopy(self).to(torch.bfloat16)
+    def lowered(self, dtype: torch.dtype) -> "Model":
+        """A copy for inference."""
+        return copy.deepcopy(self).to(dtype)
 
     @property
     def device(self) -> torch.device:

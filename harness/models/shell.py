@@ -37,16 +37,19 @@ class HashedEmbedding(nn.Embedding):
         super().__init__(rows, width, _weight=torch.zeros(rows, width))
         self.orders = orders
 
-    def forward(self, recent: Tensor) -> Tensor:
-        """`recent` is (…, span): the last tokens, newest last."""
+    def rows(self, recent: Tensor) -> Tensor:
+        """(orders, …), from (…, span): the last tokens, newest last."""
         code, codes = recent[..., -1], []
         for order in range(2, max(self.orders) + 1):
             code = (code * _HASH_FACTOR + recent[..., -order] + 1) % _HASH_MODULUS
             if order in self.orders:
                 codes.append(code * _HASH_FACTOR % _HASH_MODULUS % self.num_embeddings)
-        vectors = super().forward(torch.stack(codes))
+        return torch.stack(codes)
+
+    def forward(self, recent: Tensor) -> Tensor:
+        vectors = super().forward(self.rows(recent))
         # Both copy the gradient. Ranks scale a sparse one in place, so it must not be shared.
-        return vectors.sum(0) if len(codes) > 1 else vectors[0]
+        return vectors.sum(0) if len(vectors) > 1 else vectors[0]
 
 
 class LanguageModel(Model):

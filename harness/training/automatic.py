@@ -10,6 +10,7 @@ from harness.config import Recipe
 
 NOMINAL_TOKENS_A_MINUTE = 2_000_000
 """What two CPU cores train. It turns a budget in minutes into passes over the data."""
+_MOST_COUNTED = 4_000_000
 
 
 def choose(recipe: Recipe, corpus_tokens: int) -> Recipe:
@@ -23,10 +24,17 @@ def choose(recipe: Recipe, corpus_tokens: int) -> Recipe:
     if not train.steps:
         batch //= 4 if corpus_tokens < 300_000 else 1
         batch *= 2 if passes * corpus_tokens >= 3_000_000 else 1
+    trained = int(passes * corpus_tokens)
+    # Counting takes a small share of the budget, and leaves half of a corpus to stream in later.
+    pairs = min(8 * trained, max(corpus_tokens // 2, 1_000_000), corpus_tokens, _MOST_COUNTED)
+    unreached = max(corpus_tokens - trained * 5 // 4, 0)
+    contexts = min(pairs, unreached) if "train.counted_contexts" in train.automatic else 0
     # A row for every four to eight tokens is enough, and more would only swell the checkpoints.
-    enough = 2 ** max(int(passes * corpus_tokens).bit_length() - 3, 12)
+    enough = 2 ** max((trained + contexts).bit_length() - 3, 12)
     values: dict[str, Any] = {
         "train.batch_tokens": batch,
+        "train.counted_pairs": pairs,
+        "train.counted_contexts": contexts,
         "model.hashed_rows": min(recipe.model.hashed_rows, enough),
     }
     if passes > 2.5:

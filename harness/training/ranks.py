@@ -1,7 +1,7 @@
 """The processes of one job, and how they agree."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import TypeVar
 
@@ -75,6 +75,11 @@ class Ranks:
         if isinstance(outcome[0], HarnessError):
             raise self.said_once(outcome[0])
         return outcome[0]
+
+    def share(self, tensors: Iterable[torch.Tensor]) -> None:
+        """Give every rank the main one's values of these tensors, which are on the CPU."""
+        for tensor in tensors if self.count > 1 else ():
+            dist.broadcast(tensor, 0, group=self._quick)
 
     def said_once(self, error: HarnessError) -> HarnessError:
         """For an error that all ranks raise: only the first has words."""

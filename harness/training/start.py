@@ -1,6 +1,7 @@
 """Start or resume a run: check it, prepare its data, build its model and train it."""
 
 import logging
+import time
 from contextlib import closing, suppress
 from typing import Any
 
@@ -12,6 +13,7 @@ from harness.data.prepare import adopt_settings
 from harness.data.shards import Shards
 from harness.errors import HarnessError, Stopped, Superseded, UserError
 from harness.models import family
+from harness.models.base import Model
 from harness.models.shell import build_model
 from harness.rundir import OPTIMIZER, WEIGHTS, Checkpoint, RunDir, Status
 from harness.training import transfer
@@ -21,6 +23,7 @@ from harness.training.loop import Trainer
 from harness.training.monitor import check_trackers
 from harness.training.preflight import prepare_run
 from harness.training.ranks import Ranks
+from harness.training.warm_start import warm_start
 from harness.training.zero import Zero
 
 log = logging.getLogger(__name__)
@@ -39,18 +42,13 @@ def train(recipe: Recipe) -> bool:
             shards.manifest  # noqa: B018 (a node that cannot see the shards is told why)
             torch.manual_seed(recipe.train.seed)
             model = build_model(recipe.model, recipe.data, shards.vocabulary)
-            if recipe.train.init_from and not last:
-                transfer.copy_weights(
-                    bundle.load(recipe.train.init_from), model, shards.vocabulary.schema
-                )
+            seconds = last.seconds if last else _initialise(model, recipe, shards, ranks)
             with closing(_engine(recipe)(model, recipe.train, precision, ranks)) as engine:
                 if last:
                     engine.load(
                         folder.read_tensors(last, WEIGHTS), folder.read_tensors(last, OPTIMIZER)
                     )
-                Trainer(engine, recipe, shards, folder, job).run(
-                    *((last.step, last.seconds) if last else (0, 0))
-                )
+                Trainer(engine, recipe, shards, folder, job).run(last.step if last else 0, seconds)
             if count := recipe.train.adversary_texts:
                 ranks.on_main(lambda: train_adversary(folder.url, count))
             status = "finished"
@@ -74,6 +72,18 @@ def train(recipe: Recipe) -> bool:
                 with suppress(storage.StorageError):  # The first error is the one to report.
                     folder.set_status(job, status)
         return ranks.is_main
+
+
+def _initialise(model: Model, recipe: Recipe, shards: Shards, ranks: Ranks) -> float:
+    """Give a new run its first weights. Gives the seconds of the budget that this took."""
+    if earlier := recipe.train.init_from:
+        transfer.copy_weights(bundle.load(earlier), model, shards.vocabulary.schema)
+        return 0
+    started = time.perf_counter()
+    if recipe.train.counted_pairs:
+        ranks.on_main(lambda: warm_start(model, shards, recipe.train))
+        ranks.share(model.weights().values())
+    return time.perf_counter() - started
 
 
 def _engine(recipe: Recipe) -> type[Engine]:

@@ -60,11 +60,11 @@ class Model(base.Model):
         """A plain Transformers model, with any adapters folded in."""
         return getattr(self.network, "merge_and_unload", lambda: self.network)()
 
-    def lowered(self) -> base.Model:
+    def lowered(self, dtype: torch.dtype) -> base.Model:
         lowered = copy.deepcopy(self)
         lowered.network = lowered.merged()
         for parameter in lowered.parameters():  # Buffers, such as rotary angles, stay in fp32.
-            parameter.data = parameter.data.bfloat16()
+            parameter.data = parameter.data.to(dtype)
         return lowered
 
     def features(self, conditions: Sequence[Conditions]) -> list[Features]:
