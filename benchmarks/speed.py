@@ -43,6 +43,10 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def best_of(times: int, work: Callable[[], object]) -> float:
+    return min(seconds(work) for _ in range(times))
+
+
 def training_rate(run: str) -> float:
     return statistics.median(row["tokens_per_second"] for row in RunDir(run).metrics()[1:])
 
@@ -113,30 +117,33 @@ class Bench:
             prompts = [{"name": "the pizza palace", "stars": 1 + i % 5} for i in range(inputs)]
             options = {"strategy": "beam" if beam > 1 else "sample", "top_p": 1}
             options |= {"min_tokens": TOKENS, "max_tokens": TOKENS, "batch_size": inputs}
-            for kind, precision in [("float32", "auto"), ("int8", "int8")]:
-                theirs = float(output(PEERS / "ctranslate.py", kind, inputs, beam, TOKENS))
-                write = functools.partial(writer.generate, prompts, precision=precision, **options)
-                ours = min(seconds(write) for _ in range(3))
-                yield f"{label}, {precision}, tokens a second", inputs * TOKENS / ours
-                yield f"{label}, {precision}, times CTranslate2 {kind}", theirs / ours
+            peer, case = PEERS / "ctranslate.py", (inputs, beam, TOKENS)
+            in_fp32 = float(output(peer, "float32", *case))
+            ours = best_of(3, functools.partial(writer.generate, prompts, **options))
+            in_int8 = float(output(peer, "int8", *case))
+            yield f"{label}, tokens a second", inputs * TOKENS / ours
+            yield f"{label}, times CTranslate2 in fp32", in_fp32 / ours
+            yield f"{label}, times CTranslate2 in int8", in_int8 / ours
 
     def wavenet(self) -> Figures:
         """Cached steps against a pass over the receptive field for each character."""
         small = ["train.steps=1", "train.batch_tokens=64", "train.valid_tokens=1"]
         writer = harness.load(self.train("paper/wavenet", *small))
         prompt = writer.check({"name": "pizza palace", "stars": 3})
-        length = {"min_tokens": 300, "max_tokens": 300}
-        cached = min(seconds(lambda: writer.generate(prompt, **length)) for _ in range(2))
-        model = writer.model.lowered()
-        fields = [
-            model.batch([Piece(np.ones(min(n, 285) + 1), prompt)]) for n in range(15, 300, 30)
-        ]
-        with torch.inference_mode():
-            recomputed = 30 * sum(
-                min(seconds(lambda b=b: model.nats(b)) for _ in "ab") for b in fields
-            )
-        yield "WaveNet, characters a second", 300 / cached
-        yield "WaveNet, times recomputing", recomputed / cached
+        device = writer.model.device
+        model = writer.model.lowered(hardware.DTYPES[hardware.choose_precision("auto", device)])
+        for count in (1, 16):
+            options = {"n": count, "min_tokens": 300, "max_tokens": 300}
+            cached = best_of(2, functools.partial(writer.generate, prompt, **options))
+            recomputed = 0.0
+            for length in range(30, 300, 60):  # Each stands for the 60 characters around it.
+                batch = model.batch([Piece(np.ones(length + 1), prompt)] * count)
+                with torch.inference_mode():
+                    recomputed += 60 * best_of(2, lambda b=batch: model.nats(b).sum().item())
+            yield f"WaveNet, {count} at once, characters a second", count * 300 / cached
+            yield f"WaveNet, {count} at once, times recomputing", recomputed / cached
+        block = torch.ones(1 << 27, device=device)
+        yield "reading memory, GB/s", block.nbytes / best_of(5, lambda: block.sum().item()) / 1e9
 
     def preparing(self) -> Figures:
         """Ours also fits the tokenizer, shuffles and compresses. The peer is given it."""

@@ -2,7 +2,8 @@
 
     llama_from_scratch.py TRAIN.csv VALID.csv SECONDS
 
-The sizes and the rate are the best known for a few minutes on two cores.
+The sizes and the rate are the best known for a few minutes on two cores. Beyond ten minutes,
+the model is three times as large.
 """
 
 import math
@@ -51,10 +52,11 @@ def main(train_file: str, valid_file: str, seconds: float) -> None:
     tokenizer = ByteLevelBPETokenizer()
     tokenizer.train_from_iterator(train.text, VOCABULARY, 2, False, ["<end>"])
     device = hardware.best_device()
-    sizes = {"hidden_size": 128, "intermediate_size": 384, "num_hidden_layers": 2}
+    width, layers = (128, 2) if seconds < 600 else (192, 4)
+    sizes = {"hidden_size": width, "intermediate_size": 3 * width, "num_hidden_layers": layers}
     config = transformers.LlamaConfig(
         vocab_size=VOCABULARY,
-        num_attention_heads=2,
+        num_attention_heads=width // 64,
         tie_word_embeddings=True,
         use_cache=False,
         **sizes,

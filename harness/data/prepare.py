@@ -11,7 +11,8 @@ from contextlib import closing
 from typing import Any
 
 from harness.config import DataConfig
-from harness.data import bulk, cleaning, keywords, names, pretrained, source
+from harness.data import cleaning, keywords, names, pretrained, source
+from harness.data.bulk import BulkEncoder
 from harness.data.rows import MAX_CATEGORIES, Column, Row, Schema
 from harness.data.shards import Manifest, Shard, Shards, Split
 from harness.data.split import SplitTable
@@ -201,10 +202,11 @@ def _for_validation(row: Row, schema: Schema, counts: Counter[str]) -> Row:
 def _write(
     shards: Shards, split: Split, rows: Iterator[Row], tokenizer: Tokenizer, config: DataConfig
 ) -> list[Shard]:
+    encoder = tokenizer if config.pretrained else BulkEncoder(tokenizer)
+
     def write(number: int, batch: list[Row]) -> Shard:
         random.Random(config.seed + number).shuffle(batch)
-        texts = [row.text for row in batch]
-        tokens = tokenizer.encode(texts) if config.pretrained else bulk.encode(tokenizer, texts)
+        tokens = encoder.encode([row.text for row in batch])
         return shards.write(f"{split}-{number:05d}", batch, tokens)
 
     # The tokenizer uses every core. A few shards in flight keep it busy during uploads.

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from harness.config import DataConfig, TrainConfig
 from harness.data import cleaning, prepare
 from harness.data.batches import BatchPlan, scoring_pieces
+from harness.data.bulk import BulkEncoder
 from harness.data.names import Disguiser
 from harness.data.tokenizer import END, fit_tokenizer
 from harness.errors import UserError
@@ -42,6 +43,16 @@ def test_tokenizers_lose_nothing(text):
         tokens = tokenizer.encode([text])[0]
         assert END not in tokens
         assert tokenizer.decode(tokens) == text
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.text("  the's1.é寿\n\t\x1c\x85\xa0\u1680\u2003\u3000") | st.text(), min_size=1))
+def test_tokenising_each_word_once_gives_the_same_tokens(texts):
+    spaced = fit_tokenizer([*texts, "a  \n \xa0 \u2003  b"] * 2, DataConfig(vocab_size=400))
+    for tokenizer in [*TOKENIZERS, spaced]:
+        encoder = BulkEncoder(tokenizer)
+        for some in (texts[:1], texts):
+            assert [tokens.tolist() for tokens in encoder.encode(some)] == tokenizer.encode(some)
 
 
 @pytest.mark.parametrize("length", [0, 1, 15, 16, 17, 100])

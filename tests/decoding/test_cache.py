@@ -1,5 +1,7 @@
 """The cache that hypotheses share, and the lower precisions that read it."""
 
+import platform
+
 import pytest
 import torch
 
@@ -30,20 +32,31 @@ def test_a_hypothesis_sees_its_own_recent_ancestors_and_nothing_else(copies):
     assert history.bias.shape[2] < 60
 
 
-def test_attention_in_bf16_agrees_with_fp32():
+@pytest.mark.parametrize("keys", [9, 1100])
+def test_attention_in_bf16_agrees_with_fp32(keys):
     torch.manual_seed(0)
-    parts = [torch.randn(2, n, 32) for n in (3, 9, 9)] + [(torch.rand(2, 3, 9) > 0.3).float().log()]
+    parts = [torch.randn(2, n, 32) for n in (3, keys, keys)]
+    parts.append((torch.rand(2, 3, keys) > 0.3).float().log())
     lower = attend_once(*(part.bfloat16() for part in parts), heads=4)
     torch.testing.assert_close(lower.float(), attend_once(*parts, heads=4), atol=0.03, rtol=0.02)
 
 
-@pytest.mark.skipif(not HAS_BF16, reason="weights are packed only where the CPU has bf16")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="weights are packed only on x86")
+@pytest.mark.parametrize("dtype", [torch.float32] + [torch.bfloat16] * HAS_BF16)
 @pytest.mark.parametrize("rows", [1, 4, 5, 200])
-def test_packed_weights_give_the_same_product(rows):
+def test_packed_weights_give_the_same_product(rows, dtype):
     torch.manual_seed(0)
-    x, weight, bias = (torch.randn(*shape).bfloat16() for shape in [(rows, 1, 40), (7, 40), (7,)])
+    x, weight, bias = (torch.randn(*shape).to(dtype) for shape in [(rows, 1, 40), (7, 40), (7,)])
     exact = x.float() @ weight.float().T + bias
     torch.testing.assert_close(Packed(weight, bias, int8=True)(x).float(), exact, atol=0.2, rtol=0)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="weights are packed only on x86")
+def test_large_and_small_batches_use_the_same_rounded_weights():
+    packed, x = Packed(torch.tensor([[127.0, 0.4, 1.6]]), None, int8=True), torch.eye(3)
+    assert (
+        packed(x).flatten().tolist() == packed(x.repeat(9, 1))[:3].flatten().tolist() == [127, 0, 2]
+    )
 
 
 @pytest.mark.parametrize("precision", ["bf16", "int8"])

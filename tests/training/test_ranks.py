@@ -10,7 +10,8 @@ from tests import tiny
 pytestmark = pytest.mark.slow
 
 ADAMW = ["train.optimizer=adamw", "train.steps=20", "train.micro_tokens=96"]
-MUON = ["train.steps=20", "train.micro_tokens=96"]
+COUNTED = ["train.counted_pairs=2000", "train.counted_contexts=1000"]
+MUON = ["train.steps=20", "train.micro_tokens=96", *COUNTED]
 FAMILY_STEPS = ["train.steps=4", "train.optimizer=adamw"]
 STAGES = [0, 1, 2, 3]
 LOWER = {
