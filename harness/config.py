@@ -165,6 +165,9 @@ class TrainConfig(Section):
     """The peak rate of embeddings. Left out, `train.learning_rate`."""
     muon_rate: PositiveFloat = 0.02
     """The peak rate of Muon."""
+    hashed_slowdown: NonNegativeFloat = 0.0
+    """With `muon`, divide the hashed table's rate by this power of the passes that the run is on
+    course for, if more than one. The table would learn repeated rows by heart."""
     betas: tuple[Share, Share] = (0.8, 0.98)
     """Adam's decay rates."""
     weight_decay: NonNegativeFloat = 0.0

@@ -28,6 +28,7 @@ train:
   batch_tokens: 2048
   embedding_rate: 0.02
   learning_rate: 0.005
+  hashed_slowdown: 3
   name_dropout: 0.7
 decode: {guidance: 6, top_p: 0.95, max_tokens: 600, batch_size: 256}
 evaluate:

@@ -12,6 +12,7 @@ from harness.models.base import Objective
 from harness.rundir import RunDir
 from harness.training.engines import DataParallel
 from harness.training.ranks import Ranks
+from harness.training.schedule import Rates
 from tests import tiny
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU and --gpu")
@@ -69,7 +70,8 @@ def test_the_host_never_waits_inside_a_step(trained, family):
     torch.cuda.set_sync_debug_mode("error")
     try:
         for _ in range(3):
-            engine.update([model.batch(pieces), model.batch(pieces)], 1e-4, 1, Objective(0.1, 0.1))
+            batches = [model.batch(pieces), model.batch(pieces)]
+            engine.update(batches, 1e-4, Rates(1, 1), Objective(0.1, 0.1))
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert model.nats(model.batch(pieces)).sum().item() < before

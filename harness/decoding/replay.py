@@ -44,7 +44,7 @@ class _Graph:
         position, state.position = state.position, self._position
         state.adopt(self._held)
         with torch.cuda.stream(stream):  # torch.cuda.graph would also empty the allocator's cache.
-            self._graph.capture_begin(earlier and earlier.pool(), "thread_local")
+            self._graph.capture_begin(earlier.pool() if earlier else None, "thread_local")
             self._log_probs, self._uncopied = step(self._tokens, state), state.uncopied
             self._take_in(state)
             self._graph.capture_end()

@@ -16,6 +16,7 @@ from harness.models.base import Batch, Model, Objective
 from harness.models.shell import HashedEmbedding
 from harness.training.optimizers import MATRIX_STATE, MatrixRules, element_state, make_optimizer
 from harness.training.ranks import Ranks
+from harness.training.schedule import Rates
 
 FIRST_LOSS_SCALE = 2.0**14
 _COMPILED_WEIGHTS = 30_000_000
@@ -41,7 +42,7 @@ class Engine:
         self.flops_a_token = 6 * model.multiplied  # Counted before ZeRO divides the weights.
 
     def update(
-        self, batches: Sequence[Batch], weight: float, rate: float, objective: Objective
+        self, batches: Sequence[Batch], weight: float, rates: Rates, objective: Objective
     ) -> Update:
         """One step on the sum of the batches' objectives times `weight`."""
         raise NotImplementedError
@@ -70,7 +71,7 @@ class Counting(Engine):
     one_pass = True
 
     def update(
-        self, batches: Sequence[Batch], weight: float, rate: float, objective: Objective
+        self, batches: Sequence[Batch], weight: float, rates: Rates, objective: Objective
     ) -> Update:
         for batch in batches:
             self.model.count(batch)  # type: ignore[operator]
@@ -103,9 +104,11 @@ class Descending(Engine):
         self.matrices = MatrixRules(torch.bfloat16 if precision == "bf16" else torch.float32)
         self.clip = 0.0 if config.optimizer == "muon" else config.clip
 
-    def set_rates(self, share: float) -> None:
+    def set_rates(self, rates: Rates) -> None:
         for group in self.optimizer.param_groups:
-            group["lr"] = group["peak"] * share
+            group["lr"] = group["peak"] * (
+                rates.hashed if group["rule"] == "rows" else rates.general
+            )
 
     def optimizer_bytes(self) -> int:
         states = [self.matrices.state, *self.optimizer.state.values()]
@@ -134,7 +137,7 @@ class DataParallel(Descending):
         )
 
     def update(
-        self, batches: Sequence[Batch], weight: float, rate: float, objective: Objective
+        self, batches: Sequence[Batch], weight: float, rates: Rates, objective: Objective
     ) -> Update:
         total = torch.zeros((), device=self.ranks.device)
         for batch in batches:
@@ -152,7 +155,7 @@ class DataParallel(Descending):
             gradients = {name: self.parameters[name].grad for name in self.rules}
             for name, direction in self.matrices.directions(gradients, self.rules).items():  # type: ignore[arg-type]
                 self.parameters[name].grad = direction
-            self.set_rates(rate)
+            self.set_rates(rates)
             self.optimizer.step()
         self.scaler.update()
         self.optimizer.zero_grad()

@@ -58,11 +58,11 @@ class Trainer:
                 micro, tokens, texts = self._share(pieces)
                 # Dropout depends on the step alone, so a resumed run needs no generator state.
                 _seed(config.seed, step, ranks.rank)
-                rate = self.schedule.rate(step, progress)
+                rates = self.schedule.rates(step, progress)
                 weight = 1 / max(tokens if config.loss == "token" else texts, 1)
                 feedback = config.feedback * (progress >= config.feedback_after)
                 objective = Objective(config.label_smoothing, feedback, config.unlikelihood)
-                update = self.engine.update(micro, weight, rate, objective)
+                update = self.engine.update(micro, weight, rates, objective)
                 step += 1
 
                 signals = [
@@ -72,7 +72,7 @@ class Trainer:
                 ]
                 seconds, stop, failed = ranks.gather(signals).amax(0).tolist()
                 progress = self.schedule.progress(step, seconds)
-                monitor.add(step, progress, rate, update, tokens, waited)
+                monitor.add(step, progress, rates.general, update, tokens, waited)
                 if failed:
                     break
                 due = seconds - saved_at >= 60 * config.checkpoint_minutes

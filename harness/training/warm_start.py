@@ -51,10 +51,11 @@ def _count_pairs(tokens: np.ndarray, size: int, common: int) -> Tensor:
     before, after = tokens[:-1] * (size + 1), tokens[1:]
     keys = np.concatenate([before + after, before[after >= common] + size])
     keys, counts = np.unique(keys, return_counts=True)
-    return _sparse(torch.from_numpy(np.stack(np.divmod(keys, size + 1))), counts, (size, size + 1))
+    places = torch.from_numpy(np.stack(np.divmod(keys, size + 1)))
+    return _sparse(places, torch.from_numpy(counts), (size, size + 1))
 
 
-def _sparse(places: Tensor, values: Tensor | np.ndarray, shape: tuple[int, ...]) -> Tensor:
+def _sparse(places: Tensor, values: Tensor, shape: tuple[int, ...]) -> Tensor:
     return torch.sparse_coo_tensor(
         places, values, shape, dtype=torch.float32, is_coalesced=True, check_invariants=False
     )

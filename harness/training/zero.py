@@ -19,6 +19,7 @@ from harness.models.base import Batch, Model, Objective
 from harness.training.engines import FIRST_LOSS_SCALE, Descending, Tensors, Update
 from harness.training.optimizers import MATRIX_STATE, element_state
 from harness.training.ranks import Ranks
+from harness.training.schedule import Rates
 
 _ACCUMULATION = 2
 """Above 1, DeepSpeed accumulates until it is told to step. It does not count the batches."""
@@ -71,10 +72,10 @@ class Zero(Descending):
         self.load(first, {})  # In 16 bits, DeepSpeed has rounded its master weights.
 
     def update(
-        self, batches: Sequence[Batch], weight: float, rate: float, objective: Objective
+        self, batches: Sequence[Batch], weight: float, rates: Rates, objective: Objective
     ) -> Update:
         total = torch.zeros((), device=self.ranks.device)
-        self.set_rates(rate)
+        self.set_rates(rates)
         for batch in batches:
             self.engine.set_gradient_accumulation_boundary(batch is batches[-1])
             loss, nats = self.engine(batch, objective)

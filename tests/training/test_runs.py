@@ -217,3 +217,13 @@ def test_one_process_runs_one_job_under_zero_after_another(tmp_path):
     runs = [tiny.train(tmp_path, "train.steps=3", f"train.zero={z}", name=str(z)) for z in (3, 1)]
     assert torch.nn.functional.linear is linear
     assert tiny.held_out_bits(runs[0]) == pytest.approx(tiny.held_out_bits(runs[1]), abs=1e-4)
+
+
+def test_the_hashed_table_slows_down_only_over_several_passes(tmp_path):
+    def learned(epochs, slowdown):
+        options = [f"train.epochs={epochs}", f"train.hashed_slowdown={slowdown}"]
+        run = tiny.train(tmp_path, *options, name=f"{epochs}-{slowdown}")
+        return tiny.weights(run)["hashed.weight"].norm().item()
+
+    assert learned(1, 3) == pytest.approx(learned(1, 0), rel=1e-3)
+    assert learned(3, 3) < learned(3, 0) / 3
