@@ -36,8 +36,7 @@ class Ranks:
             threads = max(1, hardware.cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
         self._owns_group = (self.count > 1 or config.zero) and not dist.is_initialized()
         if self._owns_group:
-            gpu = None if cpu else int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count()
-            dist.init_process_group("gloo" if cpu else "nccl", timeout=timeout, device_id=gpu)
+            dist.init_process_group("gloo" if cpu else "nccl", timeout=timeout)
         state = PartialState(cpu=cpu)
         torch.set_num_threads(threads)
         if state.num_processes != self.count:

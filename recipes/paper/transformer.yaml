@@ -26,7 +26,7 @@ model:
 train:
   steps: 200000
   batch_tokens: 4096
-  micro_tokens: 4096
+  micro_tokens: 6144
   valid_tokens: 4096
   optimizer: adam
   betas: [0.9, 0.98]

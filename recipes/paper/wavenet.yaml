@@ -17,7 +17,7 @@ model:
   dropout: 0
 train:
   batch_tokens: 2048
-  micro_tokens: 2048
+  micro_tokens: 3072
   valid_tokens: 1024
   learning_rate: 0.0003
   schedule: constant
