@@ -13,12 +13,12 @@ import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import harness
+from harness import hardware
 from harness.data.rows import Row
 from harness.data.shards import Shards
 from harness.evaluation import bleu, variety
@@ -58,7 +58,8 @@ def linear_judge(rows: Sequence[Row], label: Callable[[Row], int | None]) -> Jud
 def outside_judge() -> Judge:
     from transformers import pipeline
 
-    classify = pipeline("text-classification", OUTSIDE_JUDGE, dtype=torch.bfloat16)
+    dtype = hardware.DTYPES[hardware.choose_precision("auto", hardware.best_device())]
+    classify = pipeline("text-classification", OUTSIDE_JUDGE, dtype=dtype)
 
     def judge(texts: Sequence[str]) -> np.ndarray:
         found = classify(list(texts), truncation=True)
